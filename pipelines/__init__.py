@@ -1,0 +1,1 @@
+"""The stages, the training loop and the command line."""

@@ -1,0 +1,1 @@
+"""Small causal trackers, their export and their streaming runtime."""

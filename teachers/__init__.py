@@ -1,0 +1,1 @@
+"""Heavy offline trackers, their weights, and the fusion of their answers."""
