@@ -1,0 +1,27 @@
+"""How a network is taught and read. Each part is chosen by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    target: str = "gaussian"
+    """A name in `heatmaps.targets.TARGETS`."""
+    loss: str = "softmax"
+    """A name in `heatmaps.losses.LOSSES`."""
+    decoder: str = "peak"
+    """A name in `heatmaps.decoders.DECODERS`."""
+    linker: str = "path"
+    """A name in `heatmaps.linking.LINKERS`."""
+    mixup: float = 0.0
+    """The parameter of mixup's Beta distribution; 0 is off."""
+    occlusion: float = 0.0
+    """The share of samples whose ball is painted over, with decoy patches elsewhere."""
+    blur: float = 0.0
+    """The share of samples whose ball is smeared along its path."""
+    visibility_weights: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    """Loss weights of visible, partly hidden and hidden balls."""
+    hlsm: bool = False
+    """Whether badly localised samples get soft targets late in training."""
+    rectify: bool = False
+    """Whether InpaintNet fills short gaps in the track."""
