@@ -1,0 +1,101 @@
+"""TOTNet (Xu et al., arXiv 2508.09650): a U-Net of spatial and temporal convolutions over five frames.
+
+Departures: it answers the middle frame unless `causal`; it can say "no ball"; and the temporal layers
+that the original computes and throws away are not built.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from data.window import Window
+from heatmaps.network import HeatmapNetwork, heatmap_head
+from heatmaps.recipe import Recipe
+from teachers.networks.registry import register
+from teachers.networks.stem import MOTION_GAIN
+
+FRAMES = 5
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+def _unit(inputs: int, outputs: int, frames: int, kernel: int) -> nn.Sequential:
+    # A kernel of 2 is padded at the end only.
+    pad = nn.ZeroPad3d((0, 1, 0, 1, 0, 0)) if kernel == 2 else nn.Identity()
+    convolution = nn.Conv3d(inputs, outputs, (frames, kernel, kernel), 1, (frames // 2, *[(kernel - 1) // 2] * 2))
+    return nn.Sequential(pad, convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
+
+
+def _units(inputs: int, width: int, frames: int, kernel: int, depth: int) -> nn.Sequential:
+    return nn.Sequential(*(_unit(width if i else inputs, width, frames, kernel) for i in range(depth)))
+
+
+class _Encoder(nn.Module):
+    def __init__(self, inputs: int, width: int, frames: int, kernel: int, depth: int = 2) -> None:
+        super().__init__()
+        self.spatial = _units(inputs, width, 1, kernel, depth)
+        self.temporal = _units(width, width, frames, kernel, 1)
+
+    def forward(self, x_BCTHW: Tensor) -> tuple[Tensor, Tensor]:
+        spatial = self.spatial(x_BCTHW)
+        return spatial, self.temporal(spatial)
+
+
+class _Decoder(nn.Module):
+    def __init__(self, width: int, frames: int, kernel: int, depth: int) -> None:
+        super().__init__()
+        self.spatial = _units(3 * width, width, 1, kernel, 2)
+        self.temporal = _units(2 * width, width, frames, kernel, depth)
+
+    def forward(self, x_BCTHW: Tensor, spatial_skip: Tensor, temporal_skip: Tensor) -> Tensor:
+        upsampled = F.interpolate(x_BCTHW, spatial_skip.shape[2:], mode="trilinear")
+        spatial = self.spatial(torch.cat([upsampled, spatial_skip], 1))
+        return spatial + self.temporal(torch.cat([spatial, temporal_skip], 1))
+
+
+@register(
+    "totnet",
+    Recipe(target="gaussian_by_visibility", loss="softmax_bce", occlusion=0.25, visibility_weights=(2, 2, 3)),
+)
+class TOTNet(HeatmapNetwork):
+    def __init__(
+        self, width: int = 64, stem_stride: int = 1, causal: bool = False, no_ball_score: float = 12.0
+    ) -> None:
+        """`no_ball_score` is what the paper's head, which never goes below 0, has to beat."""
+        super().__init__()
+        self.window = Window(FRAMES, (FRAMES - 1 if causal else FRAMES // 2,))
+        self.size_multiple = 8 * stem_stride
+        self.no_ball_score = no_ball_score
+        w, s = width, stem_stride
+        self.stem = None
+        if s > 1:
+            convolution = nn.Conv3d(6, w, (1, s + 2, s + 2), (1, s, s), (0, 1, 1), bias=False)
+            self.stem = nn.Sequential(convolution, nn.BatchNorm3d(w), nn.ReLU(inplace=True))
+        self.down = nn.ModuleList(
+            [_Encoder(w if self.stem else 3, w, 5, 3), _Encoder(w, 2 * w, 3, 2), _Encoder(2 * w, 4 * w, 3, 2)]
+        )
+        self.bottom = _Encoder(4 * w, 8 * w, 1, 1, depth=3)
+        self.up = nn.ModuleList([_Decoder(4 * w, 3, 2, 2), _Decoder(2 * w, 3, 2, 2), _Decoder(w, 5, 3, 1)])
+        self.head = heatmap_head(w * FRAMES, 1, s)
+        if not self.stem:
+            self.head = nn.Sequential(nn.Conv2d(w * FRAMES, 1, 1), nn.BatchNorm2d(1), nn.ReLU())
+
+    def _embed(self, pictures_BTCHW: Tensor) -> Tensor:
+        if self.stem:
+            motion = (pictures_BTCHW - pictures_BTCHW.mean(1, keepdim=True)) * MOTION_GAIN
+            both = torch.cat([pictures_BTCHW / 128 - 1, motion], 2).transpose(1, 2)
+            return self.stem(both.contiguous(memory_format=torch.channels_last_3d))
+        mean, std = (pictures_BTCHW.new_tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
+        return ((pictures_BTCHW.flip(2) / 255 - mean) / std).transpose(1, 2)
+
+    def forward(self, pictures_BTCHW: Tensor) -> Tensor:
+        x, skips = self._embed(pictures_BTCHW), []
+        for block, frames in zip(self.down, (5, 3, 1), strict=True):
+            spatial, temporal = block(x)
+            skips.append((spatial, temporal))
+            x = F.adaptive_max_pool3d(spatial + temporal, (frames, x.shape[3] // 2, x.shape[4] // 2))
+        x = torch.add(*self.bottom(x))
+        for block in self.up:
+            x = block(x, *skips.pop())
+        logits = self.head(x.flatten(1, 2))
+        return logits if self.stem else logits.float() - self.no_ball_score
