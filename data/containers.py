@@ -1,5 +1,6 @@
-"""Finds cut-off files from the lengths that their containers state, which FFmpeg passes over in silence."""
+"""What FFmpeg does not tell about a container: whether it is cut off, and which bytes are pictures."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -67,3 +68,21 @@ def _ts_end(file: BinaryIO, length: int) -> int:
         if set(head[sync_offset::size]) == {0x47}:
             return length + -length % size
     return length
+
+
+def picture_data(packet: bytes, codec: str, is_length_prefixed: bool) -> Iterator[bytes]:
+    """A packet without the framing and headers that H.264 and HEVC gain or lose between containers."""
+    if codec not in ("h264", "hevc"):
+        yield packet
+        return
+    for unit in _length_prefixed(packet) if is_length_prefixed else packet.split(b"\0\0\1"):
+        is_slice = unit and (1 <= unit[0] & 0x1F <= 5 if codec == "h264" else unit[0] >> 1 < 32)
+        if is_slice:
+            yield unit.rstrip(b"\0")
+
+
+def _length_prefixed(packet: bytes) -> Iterator[bytes]:
+    end = 0
+    while (start := end + 4) < len(packet):
+        end = start + int.from_bytes(packet[start - 4 : start])
+        yield packet[start:end]

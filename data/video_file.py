@@ -12,7 +12,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from data.containers import check_whole
+from data.containers import check_whole, picture_data
 from data.decoding import Clock, Display, nominal_fps, reading, video_stream
 from data.errors import InputError
 
@@ -74,11 +74,12 @@ class VideoFile:
         return self._from(self._index, start, threads)
 
     def content_key(self) -> str:
-        """A hash of the compressed pictures' ends, which a change of container leaves as they are."""
         digest = hashlib.sha256()
         with self._open() as (container, stream):
+            is_length_prefixed = (stream.codec_context.extradata or b"").startswith(b"\x01")
             for packet in container.demux(stream):
-                digest.update(bytes(packet)[-8:])
+                for part in picture_data(bytes(packet), self._codec, is_length_prefixed):
+                    digest.update(part)
         return digest.hexdigest()
 
     @contextmanager
