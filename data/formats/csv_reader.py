@@ -1,4 +1,4 @@
-"""Reads every CSV form: ours, TrackNet's tennis and shuttlecock sets, RacketVision, BlurBall and older TTA."""
+"""Reads every CSV form: ours, TrackNet's two, RacketVision's, BlurBall's and TTA's older one."""
 
 import json
 import math
@@ -161,10 +161,7 @@ def _refined(coded: State, stated: State, has_position: bool) -> State:
 def _read_tta_row(row: Row, builder: TrackBuilder) -> None:
     frame = builder.frame_of_image(row["img"])
     point = json.loads(row["kp1"])[0] if row["kp1"] else None
-    if row["visibility"]:
-        state = _state_of(int(row["visibility"][0]), _TTA)
-    else:
-        state = State.VISIBLE
+    state = _state_of(int(row["visibility"][0]), _TTA) if row["visibility"] else State.VISIBLE
     if point is None or state == State.ABSENT:
         builder.add(frame, State.HIDDEN if state == State.HIDDEN else State.ABSENT)
     else:

@@ -13,7 +13,7 @@ Row = dict[str, str]
 _MAX_TITLE_LINES = 50
 _NO_VALUE = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _MAYBE_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
-_GROUPED = re.compile(r"-?\d{1,3}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([,. '\u00a0\u202f\u2019])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
 def column_key(heading: str) -> str:
