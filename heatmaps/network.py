@@ -32,6 +32,8 @@ class HeatmapNetwork(nn.Module):
     """What the height and width must be multiples of."""
     croppable: bool = True
     """Whether a crop of a frame is a meaningful input."""
+    graded: bool = False
+    """Whether `cost` can give a graded loss its grey levels."""
 
     def cost(self, lesson: Lesson, loss: Loss) -> Tensor:
         """The loss of each map, (B, M)."""

@@ -6,29 +6,22 @@ from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 from data.errors import InputError
 from data.files import atomic
 from data.geometry import Size
+from data.terms import Terms
 from heatmaps.network import HeatmapNetwork
 from heatmaps.recipe import Recipe
 from teachers.networks import NETWORKS
 from teachers.networks.inpaintnet import InpaintNet
 
 FORMAT_VERSION = 1
+INPAINTNET = "inpaintnet"
+"""The `arch` of a file that holds an InpaintNet and no tracker."""
 _CARD_KEY = "balldistill.card"
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The conditions attached to one source of weights or footage."""
-
-    source: str
-    licence: str
-    commercial: bool | None = None
-    """Whether commercial use is allowed; None if the source does not say."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,11 @@ class Card:
     inpaint_residual: bool = True
     """Ours corrects a straight line; the published one draws from nothing."""
     streak: Literal["centre", "leading"] = "centre"
+    streak_scale: float = 1.0
+    """Multiplies a decoded streak. The published BlurBall draws streaks longer than they are."""
     absent_includes_hidden: bool = False
+    preprocessing: str = ""
+    """How imported weights saw their frames. The network applies the order and scaling itself."""
     sport: str = ""
     trained_on: list[str] = field(default_factory=list)
     """The public data sets behind the weights."""
@@ -70,38 +67,88 @@ class Teacher:
         inpaint = InpaintNet(card.inpaint_width) if card.inpaint_width else None
         return cls(card, NETWORKS[card.arch].build(**card.options), inpaint)
 
-    def _modules(self) -> nn.Module:
-        return nn.ModuleDict({"network": self.network, "inpaint": self.inpaint or nn.Identity()})
-
     def save(self, path: Path) -> None:
         window = self.network.window
-        derived = {"version": FORMAT_VERSION, "past": window.past, "future": window.future}
-        tensors = {key: value.cpu().contiguous() for key, value in self._modules().state_dict().items()}
-        with atomic(path) as scratch:
-            save_file(tensors, scratch, {_CARD_KEY: json.dumps(asdict(self.card) | derived)})
+        _write(path, self.card, self._parts(), past=window.past, future=window.future)
 
     @classmethod
     def load(cls, path: Path) -> "Teacher":
-        teacher = cls.untrained(read_card(path))
-        try:
-            with safe_open(path, "pt") as file:
-                teacher._modules().eval().load_state_dict({key: file.get_tensor(key) for key in file.keys()})  # noqa: SIM118
-        except RuntimeError as error:
-            raise InputError(f"{path}: the weights do not fit the card: {error}") from error
+        card = read_card(path)
+        if card.arch == INPAINTNET:
+            raise InputError(
+                f"{path}: an InpaintNet finds no ball; attach it with `import-weights --inpaint`"
+            )
+        teacher = cls.untrained(card)
+        _fill(path, teacher._parts())
         return teacher
+
+    def _parts(self) -> dict[str, nn.Module]:
+        return {"network": self.network, "inpaint": self.inpaint or nn.Identity()}
+
+
+def save_inpaint(path: Path, card: Card, inpaint: InpaintNet) -> None:
+    _write(path, card, {"inpaint": inpaint})
+
+
+def load_inpaint(path: Path) -> InpaintNet:
+    """From a file of its own, or from a teacher that has one."""
+    if not (width := read_card(path).inpaint_width):
+        raise InputError(f"{path}: holds no InpaintNet")
+    inpaint = InpaintNet(width)
+    _fill(path, {"inpaint": inpaint})
+    return inpaint
+
+
+def _write(path: Path, card: Card, parts: dict[str, nn.Module], **derived: int) -> None:
+    tensors = {key: value.cpu().contiguous() for key, value in nn.ModuleDict(parts).state_dict().items()}
+    fields = asdict(card) | derived | {"version": FORMAT_VERSION}
+    with atomic(path) as scratch:
+        save_file(tensors, scratch, {_CARD_KEY: json.dumps(fields)})
+
+
+def _fill(path: Path, parts: dict[str, nn.Module]) -> None:
+    tensors = {key: value for key, value in load_file(path).items() if key.partition(".")[0] in parts}
+    try:
+        nn.ModuleDict(parts).eval().load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(f"{path}: the weights do not fit the card: {error}") from error
+
+
+def is_safetensors(path: Path) -> bool:
+    """By content: the header's length, then its JSON."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(9)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    return start[4:] == b"\0\0\0\0{"
 
 
 def read_card(path: Path) -> Card:
     try:
         with safe_open(path, "pt") as file:
-            fields = json.loads((file.metadata() or {})[_CARD_KEY])
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
-        raise InputError(
-            f"{path}: not a teacher ({error}); convert a checkpoint with `balldistill import-weights`"
-        ) from error
-    if fields["version"] > FORMAT_VERSION or fields["arch"] not in NETWORKS:
-        raise InputError(f"{path}: this {fields['arch']} teacher needs a newer balldistill")
-    fields = {key: value for key, value in fields.items() if key not in ("version", "past", "future")}
-    recipe = fields["recipe"] | {"visibility_weights": tuple(fields["recipe"]["visibility_weights"])}
-    terms = [Terms(**entry) for entry in fields["terms"]]
-    return Card(**fields | {"size": tuple(fields["size"]), "recipe": Recipe(**recipe), "terms": terms})
+            metadata = file.metadata()
+    except (OSError, SafetensorError) as error:
+        raise _not_a_teacher(path, error) from error
+    return parse_card(metadata or {}, path)
+
+
+def parse_card(metadata: dict[str, str], source: Path | str) -> Card:
+    """The card in a safetensors header."""
+    try:
+        fields = json.loads(metadata[_CARD_KEY])
+        if fields["version"] > FORMAT_VERSION or fields["arch"] not in (*NETWORKS, INPAINTNET):
+            raise InputError(f"{source}: this {fields['arch']} teacher needs a newer balldistill")
+        fields = {key: value for key, value in fields.items() if key not in ("version", "past", "future")}
+        recipe = fields["recipe"] | {"visibility_weights": tuple(fields["recipe"]["visibility_weights"])}
+        terms = [Terms(**entry) for entry in fields["terms"]]
+        fields.update(size=tuple(fields["size"]), recipe=Recipe(**recipe), terms=terms)
+        return Card(**fields)
+    except (KeyError, TypeError, ValueError) as error:
+        raise _not_a_teacher(source, error) from error
+
+
+def _not_a_teacher(source: Path | str, cause: Exception) -> InputError:
+    return InputError(
+        f"{source}: not a teacher ({cause}); convert a checkpoint with `balldistill import-weights`"
+    )

@@ -11,7 +11,9 @@ from heatmaps.network import HeatmapNetwork, fast_precision
 
 
 class WholeFrameRunner:
-    def __init__(self, network: HeatmapNetwork, loss: Loss, device: torch.device, exact: bool = False) -> None:
+    def __init__(
+        self, network: HeatmapNetwork, loss: Loss, device: torch.device, exact: bool = False
+    ) -> None:
         """`exact` keeps to float32."""
         self.network, self.loss, self.device, self.exact = network.to(device).eval(), loss, device, exact
 

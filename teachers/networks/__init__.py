@@ -1,6 +1,11 @@
-"""The teacher networks. Importing a module registers its network."""
+"""The teacher networks. Every module in this package is imported, which registers its network."""
 
-from teachers.networks import totnet, tracknet_v3
+import importlib
+import pkgutil
+
 from teachers.networks.registry import NETWORKS, Registered
 
-__all__ = ["NETWORKS", "Registered", "totnet", "tracknet_v3"]
+__all__ = ["NETWORKS", "Registered"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
