@@ -1,0 +1,1 @@
+"""Speed and accuracy, each figure beside a peer or a stated baseline."""

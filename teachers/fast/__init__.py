@@ -1,0 +1,1 @@
+"""Rewrite a trained network into one that gives the same answers sooner."""
