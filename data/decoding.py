@@ -1,8 +1,9 @@
 """From compressed pictures to upright, scaled arrays: what files, image folders and live sources share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Literal, NamedTuple, Self
 
 import av
@@ -31,7 +32,7 @@ def reading(source: object) -> Iterator[None]:
     """Turn FFmpeg's and the system's errors into one that names the source."""
     try:
         yield
-    except av.InvalidDataError as error:
+    except (av.InvalidDataError, av.ArgumentError, av.EOFError) as error:
         raise InputError(f"{source}: damaged, cut off or not a video ({error.strerror})") from error
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{source}: cannot be read ({error.strerror})") from error
@@ -51,6 +52,11 @@ def video_stream(container: av.container.InputContainer, source: object, threads
             stream.codec_context.thread_type = "AUTO"
             return stream
     raise InputError(f"{source}: holds no video that can be decoded")
+
+
+def from_first_key(packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+    """Packets before the first key frame refer to pictures that are not there."""
+    return dropwhile(lambda packet: not packet.is_keyframe, packets)
 
 
 def nominal_fps(stream: av.VideoStream) -> float:

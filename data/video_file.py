@@ -1,11 +1,13 @@
 """Frame-exact reading of a video file, through an index of its timestamps."""
 
 import hashlib
+import math
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import dropwhile, islice, pairwise
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ import av
 import numpy as np
 
 from data.containers import check_whole, picture_data
-from data.decoding import Clock, Display, nominal_fps, reading, video_stream
+from data.decoding import Clock, Display, from_first_key, nominal_fps, reading, video_stream
 from data.errors import InputError
 
 # Playlists are left out: they would open other files and addresses.
@@ -23,12 +25,35 @@ _UNCODED_MPEG4_BYTES = 8
 _MAX_REORDERED_FRAMES = 16
 
 
-class _Packet(NamedTuple):
-    pts: int | None
-    dts: int | None
-    size: int
-    is_key: bool
-    is_discarded: bool
+class _Tally:
+    """What passing packets tell about the frames that they will decode to."""
+
+    def __init__(self, first_stamp: int | None, uncoded_bytes: int, is_exact: bool) -> None:
+        self.is_exact = is_exact
+        """False where only decoding can tell."""
+        self.shown = array("q")
+        """The frames' timestamps, in decoding order."""
+        self.seek_to: dict[int, int] = {}
+        """By a key frame's timestamp."""
+        self._first_stamp, self._uncoded_bytes = first_stamp, uncoded_bytes
+        self._last_dts = -math.inf
+
+    def add(self, packet: av.Packet) -> av.Packet:
+        pts, dts = packet.pts, packet.dts
+        if not packet.size:
+            return packet
+        if dts is not None:
+            self.is_exact &= dts >= self._last_dts
+            self._last_dts = dts
+        if pts is None or self._first_stamp is None or packet.size <= self._uncoded_bytes:
+            self.is_exact = False
+        # A cut made with stream copy keeps packets that only later frames need.
+        elif pts >= self._first_stamp and not packet.is_discard:
+            self.shown.append(pts)
+            if packet.is_keyframe:
+                # MPEG-TS seeks by decode timestamp. That is never the later one, so it suits all containers.
+                self.seek_to[pts] = pts if dts is None else min(pts, dts)
+        return packet
 
 
 class _Key(NamedTuple):
@@ -93,7 +118,7 @@ class VideoFile:
             yield file, video_stream(file, self.path, threads)
 
     def _decode(self, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-        for packet in dropwhile(lambda packet: not packet.is_keyframe, packets):
+        for packet in from_first_key(packets):
             for picture in packet.decode():
                 assert isinstance(picture, av.VideoFrame)
                 if picture.is_corrupt:
@@ -103,9 +128,20 @@ class VideoFile:
     def _from_first(self, threads: int) -> Iterator[tuple[float, av.VideoFrame]]:
         clock = Clock(self._tick, self.fps)
         reordered_avi = self._demuxer == "avi" and self._packets_mislead
+        tally, decoded = self._tally(), 0
         with self._open(threads) as (container, stream):
-            for picture in self._decode(container.demux(stream)):
+            for picture in self._decode(map(tally.add, from_first_key(container.demux(stream)))):
+                decoded += 1
                 yield clock(picture.dts if reordered_avi else picture.pts), picture
+        if tally.is_exact and decoded < len(tally.shown):
+            raise self._frames_lost(decoded, len(tally.shown))
+
+    def _tally(self) -> _Tally:
+        is_exact = self._codec in _ONE_FRAME_A_PACKET and not self._packets_mislead
+        return _Tally(self._first_stamp, _UNCODED_MPEG4_BYTES if self._codec == "mpeg4" else 0, is_exact)
+
+    def _frames_lost(self, decoded: int, expected: int) -> InputError:
+        return InputError(f"{self.path}: cut off or damaged: {decoded} of {expected} frames decode")
 
     def _from(self, index: _Index, start: int, threads: int) -> Iterator[tuple[float, av.VideoFrame]]:
         if start >= len(index.times):
@@ -118,7 +154,7 @@ class VideoFile:
             yield float(index.times[frame]), picture
             frame += 1
         if frame < len(index.times):
-            raise InputError(f"{self.path}: cut off or damaged: {frame} of {len(index.times)} frames decode")
+            raise self._frames_lost(frame, len(index.times))
 
     def _seek(self, index: _Index, start: int, threads: int) -> Iterator[av.VideoFrame]:
         """Try the two nearest key frames, since not every one can be entered, and then the file's start."""
@@ -145,49 +181,25 @@ class VideoFile:
 
     @cached_property
     def _index(self) -> _Index:
+        tally = self._tally()
         with self._open() as (container, stream):
-            packets = [
-                _Packet(packet.pts, packet.dts, packet.size, packet.is_keyframe, packet.is_discard)
-                for packet in dropwhile(lambda packet: not packet.is_keyframe, container.demux(stream))
-                if packet.size
-            ]
-        if stamps := self._stamps_from(packets):
+            for packet in from_first_key(container.demux(stream)):
+                tally.add(packet)
+        stamps: list[int | None] = [*sorted(set(tally.shown))]
+        if tally.is_exact and 0 < len(stamps) == len(tally.shown):
             times = list(map(Clock(self._tick, self.fps), stamps))
         else:
             decoded = [(time, picture.pts) for time, picture in self._from_first(threads=1)]
             times, stamps = [time for time, _ in decoded], [stamp for _, stamp in decoded]
-        index = _Index(np.array(times), stamps, _keys(packets, stamps))
+        index = _Index(np.array(times), stamps, _keys(tally.seek_to, stamps))
         if self._demuxer == "mpegts":  # only decoding shows whether its last frames are whole
             list(self._from(index, len(stamps) - 1, threads=1))
         return index
 
-    def _stamps_from(self, packets: list[_Packet]) -> list[int | None]:
-        """Each frame's timestamp in display order, or nothing where only decoding can tell."""
-        stamps = [packet.pts for packet in packets if packet.pts is not None]
-        decode_stamps = [packet.dts for packet in packets if packet.dts is not None]
-        if (
-            self._packets_mislead
-            or self._codec not in _ONE_FRAME_A_PACKET
-            or self._first_stamp is None
-            or len(set(stamps)) < len(packets)
-            or any(later < earlier for earlier, later in pairwise(decode_stamps))
-            or (self._codec == "mpeg4" and any(packet.size <= _UNCODED_MPEG4_BYTES for packet in packets))
-        ):
-            return []
-        # A cut made with stream copy keeps packets that only later frames need.
-        shown = (stamp for stamp, packet in zip(stamps, packets, strict=True) if not packet.is_discarded)
-        return [*sorted(stamp for stamp in shown if stamp >= self._first_stamp)]
 
-
-def _keys(packets: list[_Packet], stamps: list[int | None]) -> list[_Key]:
+def _keys(seek_to: dict[int, int], stamps: list[int | None]) -> list[_Key]:
     """The first frame and every later key frame, or nothing if timestamps do not tell frames apart."""
-    frame_of = {stamp: frame for frame, stamp in enumerate(stamps)}
-    if None in frame_of or len(frame_of) < len(stamps):
+    if None in stamps or len(set(stamps)) < len(stamps):
         return []
-    # MPEG-TS seeks by decode timestamp. That is never the later one, so it suits every container.
-    later = (
-        _Key(frame_of[packet.pts], packet.pts if packet.dts is None else min(packet.pts, packet.dts))
-        for packet in packets
-        if packet.is_key and packet.pts is not None and frame_of.get(packet.pts)
-    )
-    return [_Key(0, 0), *sorted(later)]
+    later = (_Key(frame, seek_to[stamp]) for frame, stamp in enumerate(stamps) if frame and stamp in seek_to)
+    return [_Key(0, 0), *later]
