@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from data.errors import InputError
 from data.files import atomic
@@ -41,7 +42,7 @@ def read_labels(path: Path, video: Video) -> Track:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
-    except (ValueError, SyntaxError, csv.Error) as error:
+    except (ValueError, SyntaxError, csv.Error, pa.ArrowException) as error:
         raise builder.error(str(error)) from error
     except KeyError as error:
         raise builder.error(f"{error} is missing") from error

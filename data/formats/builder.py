@@ -54,6 +54,11 @@ class TrackBuilder:
     def add_track(self, track: Track) -> None:
         if len(track) != len(self.track):
             raise ValueError(f"it has {len(track)} frames, but {self.video.path} has {len(self.track)}")
+        numbers = track.xy, track.confidence, track.uncertainty, track.half_length, track.angle
+        if any(column.dtype.kind != "f" for column in numbers) or set(map(type, track.origin)) != {str}:
+            raise ValueError("its positions and measures must be floats, and its origins text")
+        if np.isinf(track.xy).any() or (track.has_ball & (track.state <= State.ABSENT)).any():
+            raise ValueError("it has positions that are infinite, or in frames marked absent or unknown")
         self.set_labelled_size(track.size)
         for frame in np.flatnonzero(track.has_ball & track.is_truth):
             self.where = f"frame {frame}"
@@ -112,7 +117,7 @@ class TrackBuilder:
 
     def _placed(self, xy: Point, origin: str) -> Point:
         (x, y), (width, height) = xy, self._labelled_size
-        inside = -0.5 <= x <= width and -0.5 <= y <= height
+        inside = -1 < x <= width and -1 < y <= height
         # A model may follow the ball a little way out of the picture.
         if not inside and (origin in (HUMAN, SIMULATED) or not math.isfinite(x + y)):
             raise ValueError(f"({x:g}, {y:g}) is outside the {width}x{height} picture")

@@ -72,7 +72,7 @@ def read(text: str, builder: TrackBuilder) -> None:
     builder.set_conventions(form.streak, form.absent_includes_hidden)
     columns, origin = form.columns, _default_origin(text, table, form, builder)
     try:
-        for row in table.rows():
+        for row in table.rows(columns):
             if form is _TTA:
                 _read_tta_row(row, builder)
             else:

@@ -53,6 +53,7 @@ def _read_tracks(tracks: list[Element], step: int, builder: TrackBuilder) -> Non
         for shape in shapes:
             frame = int(shape.attrib["frame"])
             builder.where = f"track {track.get('id')}, frame {frame}"
+            builder.check_frame(frame)
             frames.add(frame)
             if shape.get("outside") != "1":
                 _add_ball(frame, shape, track.get("source"), builder)
@@ -67,8 +68,7 @@ def _read_tracks(tracks: list[Element], step: int, builder: TrackBuilder) -> Non
             stated = state_named(_attributes(shape).get("state", "absent"))
             # Attributes carry over when a person marks a ball as outside.
             state = stated if stated in (State.UNKNOWN, State.HIDDEN) else State.ABSENT
-            for frame in range(start, min(stop or start + 1, len(builder.track)), step):
-                builder.check_frame(frame)
+            for frame in range(start, stop or start + 1, step):
                 if builder.track.state[frame] == State.UNKNOWN:
                     _add(frame, state, None, shape, source, builder)
 

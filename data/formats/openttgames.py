@@ -15,5 +15,5 @@ def read(markup: dict[str, Any], builder: TrackBuilder) -> None:
         xy = float(ball["x"]), float(ball["y"])
         if xy == (-1, -1):
             builder.add(int(frame), State.ABSENT)
-        else:
+        elif -1 not in xy:  # the published files have the odd half-erased label, which stays unknown
             builder.add(int(frame), State.VISIBLE, xy)

@@ -36,10 +36,11 @@ class Table:
                     return
         raise LookupError
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, required: list[str]) -> Iterator[Row]:
         """The rows that hold anything. `line` follows them."""
         if twice := {name for name in self.columns if name and self.columns.count(name) > 1}:
             raise ValueError(f"the column {min(twice)!r} appears twice")
+        needed = 1 + max(map(self.columns.index, required))
         for line, cells in self._cells():
             self.line = line
             if any(cells[len(self.columns) :]):
@@ -48,6 +49,8 @@ class Table:
                     "with decimal commas, separate the cells by semicolons"
                 )
             if any(cells) and cells != self.headings:
+                if len(cells) < needed:
+                    raise ValueError(f"the row stops after {len(cells)} cells; is the file cut off?")
                 cells = ["" if cell.lower() in _NO_VALUE else cell for cell in cells]
                 yield dict(zip(self.columns, cells + [""] * len(self.columns), strict=False))
 
