@@ -68,11 +68,13 @@ def build_catalogue(root: Path, saved_splits: Path) -> Catalogue:
     _refuse_copies(root, clips)
     if not patterns.exists():
         assignment.save(saved_splits)
-    if labels and not any(clip.labels and clip.split == "val" for clip in clips):
-        log.warning("%s: no labelled clip is on the validation side", root)
+    for side in ("train", "val"):
+        if labels and not any(clip.labels and clip.split == side for clip in clips):
+            log.warning("%s: no labelled clip is on the %s side", root, side)
     if sum(clip.id in labels and clip.match == clip.name for clip in clips) > 1:
         log.warning("%s: each video counts as a match; put clips of one match in one folder", root)
-    return Catalogue(clips, labels, same_match=bool(_on_two_sides(clips, lambda clip: clip.match)))
+    lone_match = bool(assignment.clips) and sum(map(bool, labelled.values())) == 1
+    return Catalogue(clips, labels, lone_match or bool(_on_two_sides(clips, lambda clip: clip.match)))
 
 
 def _read_clips(root: Path) -> tuple[list[Clip], dict[str, Track]]:
