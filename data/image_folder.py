@@ -32,6 +32,7 @@ class ImageFolder:
             if file.stat().st_size == 0:
                 raise InputError(f"{file}: the file is empty")
         self.display = Display.of(_decode(self.files[0]))
+        self.header_frames: int | None = len(self.files)
         self.fps = ASSUMED_FPS
         self.times = np.arange(len(self.files)) / self.fps
 

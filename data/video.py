@@ -37,6 +37,8 @@ class Video:
         """The displayed width and height, after any rotation tag and pixel aspect."""
         self.fps: float = self._source.fps
         """The nominal rate. `times` has the true ones."""
+        self.header_frames: int | None = self._source.header_frames
+        """What the file claims, which is good enough for a progress bar."""
         self.files: list[Path] = self._source.files
         check_size(path, self.size)
 

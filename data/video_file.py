@@ -82,6 +82,7 @@ class VideoFile:
                 raise InputError(f"{path}: holds no frame that can be decoded")
             self.display = Display.of(first, float(stream.sample_aspect_ratio or 1))
             self.fps = nominal_fps(stream)
+            self.header_frames = stream.frames or None
             self._tick, self._first_stamp = float(stream.time_base or 1), first.pts
             self._codec = stream.codec_context.codec.canonical_name
             # AVI stores no display times, and interlaced video may spend a packet on each field.

@@ -5,6 +5,8 @@ from typing import Literal
 
 Colour = Literal["rgb", "grey"]
 Background = Literal["none", "median", "running"]
+RUNNING_RATE = 1 / 16
+"""How much of each new frame a running background takes in."""
 
 
 @dataclass(frozen=True)

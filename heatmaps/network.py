@@ -32,6 +32,8 @@ class HeatmapNetwork(nn.Module):
     """What the height and width must be multiples of."""
     croppable: bool = True
     """Whether a crop of a frame is a meaningful input."""
+    local: bool = True
+    """Whether a pixel's answer depends only on its surroundings, so that a crop is answered like the frame."""
     graded: bool = False
     """Whether `cost` can give a graded loss its grey levels."""
 

@@ -19,6 +19,8 @@ class Recipe:
     """The share of samples whose ball is painted over, with decoy patches elsewhere."""
     blur: float = 0.0
     """The share of samples whose ball is smeared along its path."""
+    paste: float = 0.0
+    """The share of ball-free samples that get a real flying ball from another sample."""
     visibility_weights: tuple[float, float, float] = (1.0, 1.0, 1.0)
     """Loss weights of visible, partly hidden and hidden balls."""
     hlsm: bool = False

@@ -1,5 +1,6 @@
 """A teacher's file: safetensors, with a card that says how to use the weights and on what terms."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from data.errors import InputError
-from data.files import atomic
+from data.files import atomic, fingerprint
 from data.geometry import Size
 from data.terms import Terms
 from heatmaps.network import HeatmapNetwork
@@ -81,6 +82,14 @@ class Teacher:
         teacher = cls.untrained(card)
         _fill(path, teacher._parts())
         return teacher
+
+    def answers_key(self) -> str:
+        """Changes with whatever changes the candidates, and not with the threshold or the terms."""
+        card, digest = self.card, hashlib.sha256()
+        for tensor in self.network.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        reading = card.recipe.loss, card.recipe.decoder, card.streak, card.streak_scale
+        return fingerprint(digest.hexdigest(), card.arch, card.options, card.size, reading)
 
     def _parts(self) -> dict[str, nn.Module]:
         return {"network": self.network, "inpaint": self.inpaint or nn.Identity()}

@@ -13,3 +13,4 @@ from teachers.networks.registry import register
 )
 class BlurBall(HRNet):
     excite = True
+    local = False

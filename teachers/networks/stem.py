@@ -20,8 +20,28 @@ class MotionStem(nn.Module):
         self.unit = conv_unit(pictures * channels, width, stride + 2, stride)
 
     def forward(self, pictures_BTCHW: Tensor) -> Tensor:
-        middle = pictures_BTCHW.shape[1] // 2
-        reference = pictures_BTCHW[:, middle : middle + 1]
-        motion = (pictures_BTCHW - reference) * MOTION_GAIN
-        motion[:, middle] = reference[:, 0] / 128 - 1
-        return self.unit(motion.flatten(1, 2).contiguous(memory_format=torch.channels_last))
+        pixels = pictures_BTCHW.permute(0, 1, 3, 4, 2).unbind(1)
+        middle = pixels[len(pixels) // 2]
+        parts = [middle / 128 - 1 if part is middle else (part - middle).mul_(MOTION_GAIN) for part in pixels]
+        return self.unit(torch.cat(parts, 3).permute(0, 3, 1, 2))
+
+
+class FrameStem(nn.Module):
+    """The same for networks that keep a time axis: (B, T, C, H, W) pictures to (B, width, T, H/s, W/s)."""
+
+    def __init__(self, channels: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.scene, self.motion = (
+            nn.Conv2d(channels, width, stride + 2, stride, 1, bias=False) for _ in range(2)
+        )
+        self.norm = nn.BatchNorm3d(width)
+
+    def forward(self, pictures_BTCHW: Tensor) -> Tensor:
+        pixels_BTHWC = pictures_BTCHW.permute(0, 1, 3, 4, 2)
+        mean = pixels_BTHWC.mean(1, keepdim=True)
+        motion = (pixels_BTHWC - mean).mul_(MOTION_GAIN)
+        scene, motion = (
+            convolution(x.flatten(0, 1).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).unflatten(0, x.shape[:2])
+            for convolution, x in ((self.scene, mean / 128 - 1), (self.motion, motion))
+        )
+        return self.norm((scene + motion).permute(0, 4, 1, 2, 3)).relu_()

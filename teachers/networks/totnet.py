@@ -12,7 +12,7 @@ from data.window import Window
 from heatmaps.network import HeatmapNetwork, heatmap_head
 from heatmaps.recipe import Recipe
 from teachers.networks.registry import register
-from teachers.networks.stem import MOTION_GAIN
+from teachers.networks.stem import FrameStem
 
 FRAMES = 5
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -22,7 +22,9 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 def _unit(inputs: int, outputs: int, frames: int, kernel: int) -> nn.Sequential:
     # A kernel of 2 is padded at the end only.
     pad = nn.ZeroPad3d((0, 1, 0, 1, 0, 0)) if kernel == 2 else nn.Identity()
-    convolution = nn.Conv3d(inputs, outputs, (frames, kernel, kernel), 1, (frames // 2, *[(kernel - 1) // 2] * 2))
+    convolution = nn.Conv3d(
+        inputs, outputs, (frames, kernel, kernel), 1, (frames // 2, *[(kernel - 1) // 2] * 2)
+    )
     return nn.Sequential(pad, convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
@@ -67,10 +69,7 @@ class TOTNet(HeatmapNetwork):
         self.size_multiple = 8 * stem_stride
         self.no_ball_score = no_ball_score
         w, s = width, stem_stride
-        self.stem = None
-        if s > 1:
-            convolution = nn.Conv3d(6, w, (1, s + 2, s + 2), (1, s, s), (0, 1, 1), bias=False)
-            self.stem = nn.Sequential(convolution, nn.BatchNorm3d(w), nn.ReLU(inplace=True))
+        self.stem = FrameStem(3, w, s) if s > 1 else None
         self.down = nn.ModuleList(
             [_Encoder(w if self.stem else 3, w, 5, 3), _Encoder(w, 2 * w, 3, 2), _Encoder(2 * w, 4 * w, 3, 2)]
         )
@@ -82,9 +81,7 @@ class TOTNet(HeatmapNetwork):
 
     def _embed(self, pictures_BTCHW: Tensor) -> Tensor:
         if self.stem:
-            motion = (pictures_BTCHW - pictures_BTCHW.mean(1, keepdim=True)) * MOTION_GAIN
-            both = torch.cat([pictures_BTCHW / 128 - 1, motion], 2).transpose(1, 2)
-            return self.stem(both.contiguous(memory_format=torch.channels_last_3d))
+            return self.stem(pictures_BTCHW)
         mean, std = (pictures_BTCHW.new_tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
         return ((pictures_BTCHW.flip(2) / 255 - mean) / std).transpose(1, 2)
 
@@ -97,5 +94,5 @@ class TOTNet(HeatmapNetwork):
         x = torch.add(*self.bottom(x))
         for block in self.up:
             x = block(x, *skips.pop())
-        logits = self.head(x.flatten(1, 2))
+        logits = self.head(x.permute(0, 3, 4, 1, 2).flatten(3).permute(0, 3, 1, 2))
         return logits if self.stem else logits.float() - self.no_ball_score

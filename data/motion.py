@@ -1,0 +1,54 @@
+"""What a track's own motion says: velocity, blur, stillness and the centre of a streak."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from data.geometry import streak_vector
+from data.track import State, Track
+
+_REFERENCE_WIDTH = 512
+_BLURRED_HALF_LENGTH = 2.0
+_STILL_SPEED = 0.5
+_ASSUMED_SHUTTER = 0.25
+"""The share of a frame's time that the shutter is open, where no streak has been measured."""
+
+
+def velocity(track: Track) -> np.ndarray:
+    """Pixels a frame, from the neighbours on both sides or the one that there is; else NaN."""
+    steps = np.pad(np.diff(track.xy, axis=0), ((1, 1), (0, 0)), constant_values=np.nan)
+    before, after = steps[:-1], steps[1:]
+    return np.where(np.isnan(before), after, np.where(np.isnan(after), before, (before + after) / 2))
+
+
+def half_streak(track: Track) -> np.ndarray:
+    """From the streak's centre to its leading end: as labelled, or else estimated from the motion."""
+    motion = np.nan_to_num(velocity(track))
+    measured = streak_vector(track.half_length, track.angle)
+    measured *= np.where((measured * motion).sum(1, keepdims=True) < 0, -1, 1)
+    return np.where(np.isnan(measured), motion * _ASSUMED_SHUTTER / 2, measured)
+
+
+def to_centre(track: Track, measured: Track | None = None) -> Track:
+    """Move leading-end labels to the streak's centre. `measured` may lend its streak lengths."""
+    if track.streak == "centre":
+        return track
+    guide = track
+    if measured is not None:
+        guide = track.overlaid(replace(measured, xy=track.xy), np.isnan(track.half_length))
+    return replace(track[:], xy=track.xy - half_streak(guide), streak="centre")
+
+
+def one_convention(tracks: list[Track]) -> list[Track]:
+    """Leading-end labels stay as they are, unless they meet centre labels."""
+    return tracks if all(track.streak == "leading" for track in tracks) else list(map(to_centre, tracks))
+
+
+def hard_cases(track: Track) -> dict[str, np.ndarray]:
+    """Masks of the occluded, blurred and still balls, as far as the track tells."""
+    scale = _REFERENCE_WIDTH / max(track.size)
+    occluded = np.isin(track.state, (State.PARTLY_HIDDEN, State.HIDDEN))
+    blurred = np.linalg.norm(half_streak(track), axis=1) * scale >= _BLURRED_HALF_LENGTH
+    steps = np.pad(np.linalg.norm(np.diff(track.xy, axis=0), axis=1), 1, constant_values=np.nan)
+    still = np.fmax(steps[:-1], steps[1:]) * scale <= _STILL_SPEED
+    return {"occluded": occluded & track.has_ball, "blurred": blurred & track.has_ball, "still": still}

@@ -1,0 +1,101 @@
+"""The command line. Commands import what they need as they run, so that the others start quickly."""
+
+import argparse
+import importlib
+import logging
+import sys
+from pathlib import Path
+
+from data.errors import InputError
+
+STAGES = ("check", "simulate", "ingest", "teach", "label", "fuse", "mine", "distill", "export", "evaluate")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "balldistill", description="Turn recorded footage into a live ball tracker."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    init = command("init", "make a git and DVC workspace, in which `dvc repro` does the job")
+    init.add_argument("folder", type=Path)
+    init.add_argument("--footage", type=Path, help="copied into the workspace")
+    init.add_argument(
+        "--preset", choices=("demo", "cpu", "gpu"), help="default: cpu with --footage, else demo"
+    )
+
+    track = command("track", "track a video, a camera or a stream with a student or a teacher")
+    track.add_argument(
+        "video", help="a file, a folder of images, a camera such as /dev/video0, or a stream URL"
+    )
+    track.add_argument("--model", type=Path, required=True, help="student.onnx or teacher.safetensors")
+    track.add_argument(
+        "--out", type=Path, required=True, help=".csv, .parquet, .xml (CVAT) or .json (Label Studio)"
+    )
+    track.add_argument("--overlay", type=Path, help="also write an .mp4 with the track drawn on it")
+
+    label = command("label", "label footage with teachers on Ray, into OUT/<match>/<clip>.parquet")
+    label.add_argument("footage", type=Path)
+    label.add_argument(
+        "--teacher", type=Path, nargs="+", action="extend", required=True, help="several are fused"
+    )
+    label.add_argument("--scout", type=Path, help="a small teacher that shows the others where to look")
+    label.add_argument("--out", type=Path, required=True)
+    label.add_argument("--exact", action="store_true", help="keep to float32")
+
+    convert = command("convert", "write labels in another format")
+    convert.add_argument("labels", type=Path)
+    convert.add_argument("--video", type=Path, required=True)
+    convert.add_argument("--out", type=Path, required=True)
+    convert.add_argument(
+        "--format", help="parquet, csv, tracknet, blurball, cvat or labelstudio; default: by suffix"
+    )
+
+    score = command("score", "score predictions against labels")
+    score.add_argument("predicted", type=Path)
+    score.add_argument("truth", type=Path)
+    score.add_argument("--video", type=Path, required=True)
+    score.add_argument("--tolerance", type=float, default=4.0, help="in pixels (default: 4)")
+    score.add_argument("--space", default="512x288", help="WIDTHxHEIGHT or `source` (default: 512x288)")
+    score.add_argument("--json", action="store_true")
+
+    weights = command("import-weights", "turn a public checkpoint into a teacher, without running its code")
+    weights.add_argument("checkpoint", type=Path)
+    weights.add_argument("--arch", required=True)
+    weights.add_argument("--out", type=Path, required=True)
+    weights.add_argument("--inpaint", type=Path, help="an InpaintNet checkpoint to attach")
+    weights.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="of the network")
+    weights.add_argument("--sport")
+    weights.add_argument("--streak", choices=("centre", "leading"))
+    weights.add_argument("--trained-on", action="append", metavar="DATA_SET")
+    weights.add_argument("--source")
+    weights.add_argument("--licence")
+    weights.add_argument("--commercial", action=argparse.BooleanOptionalAction)
+
+    ui = command("ui", "open this workspace's runs in MLflow, on loopback")
+    ui.add_argument("--port", type=int, default=5000)
+
+    stage = command("stage", "run one stage of dvc.yaml; `dvc repro` calls this")
+    stage.add_argument("stage", choices=STAGES)
+    stage.add_argument("name", nargs="?")
+    return parser
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    handler = logging.StreamHandler()
+    for package in ("data", "students", "pipelines"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).handlers = [handler]
+    module = importlib.import_module(f"pipelines.commands.{options.pop('command').replace('-', '_')}")
+    try:
+        module.run(**options)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,16 @@
+"""Run one stage in the workspace of the current folder."""
+
+import importlib
+
+from data.errors import InputError
+from pipelines.settings import load_settings
+from pipelines.workspace import Workspace
+
+
+def run(stage: str, name: str | None) -> None:
+    workspace = Workspace.here()
+    settings = load_settings(workspace.root / "params.yaml")
+    names = {"teach": settings.teachers, "distill": settings.students, "export": settings.students}.get(stage)
+    if name not in (names or [None]):
+        raise InputError(f"stage {stage} takes " + (f"one of: {', '.join(names)}" if names else "no name"))
+    importlib.import_module(f"pipelines.stages.{stage}").run(workspace, settings, *filter(None, [name]))

@@ -1,0 +1,81 @@
+"""Track one video, camera or stream."""
+
+import logging
+import signal
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tqdm import tqdm
+
+from data.errors import InputError
+from data.formats import write_labels
+from data.live import LiveSource, is_live
+from data.track import Track
+from data.video import Frame, Video, prefetch
+from pipelines.commands.outputs import check_label_output
+from students.tracker import Tracker
+
+log = logging.getLogger(__name__)
+
+
+def _until_interrupted(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """A live source has no end, so Ctrl-C ends it and keeps the track."""
+    stopped = []
+    before = signal.signal(signal.SIGINT, lambda *_: stopped.append(True))
+    try:
+        for frame in frames:
+            yield frame
+            if stopped:
+                return
+    except InputError as error:
+        log.warning("%s; keeping the track so far", error)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _with_teacher(model: Path, video: Video) -> Track:
+    from data.shots import segments
+    from heatmaps.candidates import Candidates
+    from pipelines.workers import prepare_worker
+    from teachers.labeller import NetworkLabeller, Segment
+    from teachers.tracks import teacher_track
+    from teachers.weights import Teacher
+
+    teacher = Teacher.load(model)
+    labeller = NetworkLabeller(teacher, prepare_worker())
+    parts = [
+        labeller.whole(Segment(video, part)) for part in tqdm(segments(len(video)), unit="segment", delay=1)
+    ]
+    return teacher_track(teacher, Candidates.join(parts).resized(video.size), video.times)
+
+
+def run(video: str, model: Path, out: Path, overlay: Path | None) -> None:
+    by_teacher = model.suffix.lower() == ".safetensors"
+    if is_live(video):
+        if by_teacher or overlay:
+            raise InputError(f"{video}: a live source needs a student, and gives no overlay")
+        check_label_output(out, None)
+        tracker, live = Tracker(model), LiveSource(video)
+        frames = tqdm(_until_interrupted(live.frames(tracker.size, "grey")), unit="frame")
+        write_labels(track := tracker.track_frames(frames, live.size, live.fps), out)
+        log.info("tracked %d frames and dropped %d", len(track), live.dropped)
+        return
+
+    source = Video(Path(video))
+    check_label_output(out, source)
+    if overlay and overlay.exists() and any(overlay.samefile(file) for file in source.files):
+        raise InputError(f"{overlay}: the overlay would overwrite the video")
+    if by_teacher:
+        track = _with_teacher(model, source)
+    else:
+        tracker = Tracker(model)
+        decoded = prefetch(source.frames(tracker.size, "grey"))
+        track = tracker.track_frames(
+            tqdm(decoded, total=source.header_frames, unit="frame", delay=1), source.size, source.fps
+        )
+    write_labels(track, out, video_name=source.path.name)
+    log.info("%s: a ball in %d of %d frames", out, track.has_ball.sum(), len(track))
+    if overlay:
+        from data.overlay import write_overlay
+
+        write_overlay(source, track, overlay)

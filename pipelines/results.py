@@ -1,0 +1,65 @@
+"""The figures of one run, and the table that a terminal shows of them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from data.scoring import Scores
+from data.terms import Terms
+
+
+@dataclass
+class Result:
+    name: str
+    role: Literal["teacher", "labels", "student"]
+    run_key: str
+    cost: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """By side. Empty for a side with no human labels."""
+    terms: list[Terms] = field(default_factory=list)
+    caution: str = ""
+    """Why its test scores may flatter it."""
+
+    def metrics(self) -> dict[str, float]:
+        """The same keys for every model, so that runs can be compared."""
+        return {
+            f"{side}_{key}": v for side, scores in self.scores.items() for key, v in scores.items()
+        } | self.cost
+
+
+@dataclass
+class Results:
+    models: list[Result]
+    simulated: bool
+    same_match: bool
+    mined: dict[str, Any]
+    """Counts of training frames, by `reasons` and by `origins`."""
+
+    def notes(self) -> list[str]:
+        notes = list(dict.fromkeys(model.caution for model in self.models if model.role == "teacher"))
+        notes += ["The footage is simulated"] * self.simulated
+        notes += ["Same-match scores: the held-out clips share a match with training clips"] * self.same_match
+        if not any(scores for model in self.models for scores in model.scores.values()):
+            notes.append("No held-out clip has human labels, so no accuracy is claimed")
+        return [f"{note}." for note in notes if note]
+
+    def table(self) -> str:
+        columns = {
+            "val F1": "val_f1",
+            "test F1": "test_f1",
+            "precision": "test_precision",
+            "recall": "test_recall",
+            "occluded": "test_occluded_recall",
+            "blurred": "test_blurred_recall",
+            "still": "test_still_recall",
+            "ms/frame": "latency_ms",
+        }
+        rows = [["model", "role", *columns]]
+        for model in self.models:
+            metrics = model.metrics()
+            cells = (f"{metrics[key]:.3f}" if key in metrics else "-" for key in columns.values())
+            rows.append([model.name + "*" * bool(model.caution), model.role, *cells])
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(
+            [*lines, "", "occluded, blurred and still are recall on the test side.", *self.notes()]
+        )

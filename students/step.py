@@ -1,0 +1,74 @@
+"""One frame in, one position out: the student with its memory made explicit, ready for ONNX."""
+
+import torch
+from torch import Tensor, nn
+
+from data.geometry import Size
+from data.window import RUNNING_RATE
+from heatmaps.losses import LOSSES
+from heatmaps.recipe import Recipe
+from students.follow import MEMORY, expected_position, follow
+from students.network import CELL, Student
+
+STATE_NAMES = ("history", "small_history", "background", "memory", "count")
+_RUN = 32
+
+
+class Step(nn.Module):
+    """Takes a grey uint8 frame (H, W) at the student's size, a `Following`, and the state, which starts as zeros.
+
+    Gives x, y, confidence and the two numbers of `Sightings.blur_BK2`, then the next state.
+    """
+
+    pair_means: Tensor
+
+    def __init__(self, student: Student, recipe: Recipe, size: Size) -> None:
+        super().__init__()
+        self.student, self.size = student, size
+        self.loss, self.readout = LOSSES[recipe.loss], recipe.decoder
+        self.register_buffer("pair_means", torch.eye(_RUN // 2).repeat_interleave(2, 0) / 4)
+        self.eval()
+
+    def fresh_state(self) -> tuple[Tensor, ...]:
+        (width, height), past = self.size, self.student.window.frames - 1
+        return (
+            torch.zeros(past, height * width // CELL, CELL, dtype=torch.uint8),
+            torch.zeros(past + 1, height * width // 4),
+            torch.zeros(1, height * width // CELL, CELL),
+            torch.zeros(MEMORY),
+            torch.zeros(1),
+        )
+
+    def forward(
+        self,
+        frame: Tensor,
+        following: Tensor,
+        history: Tensor,
+        small_history: Tensor,
+        background: Tensor,
+        memory: Tensor,
+        count: Tensor,
+    ) -> tuple[Tensor, ...]:
+        student, (width, height), count = self.student, self.size, count + 1
+        rate, frame = (1 / count).clamp(min=RUNNING_RATE), frame.reshape(background.shape)
+        current = frame.float()
+        background = background + (current - background) * rate
+        # ONNX Runtime multiplies matrices ten times as fast as it pools.
+        small = (current.reshape(height // 2, 2, width).sum(1).reshape(-1, _RUN) @ self.pair_means).reshape(
+            1, -1
+        )
+        small_background, oldest, newer = small_history[:1], small_history[1:2], small_history[2:]
+        small_background = small_background + (small - small_background) * rate
+        small_stack = torch.cat([small_background, oldest, newer, small]).reshape(
+            1, -1, height // 2, width // 2
+        )
+        corners = student.propose(small_stack, expected_position(memory)[None])
+
+        indices = student.block_indices(corners, width).flatten()
+        runs = [pictures.index_select(1, indices).float() for pictures in (background, history, frame)]
+        crops = torch.cat(runs).reshape(-1, student.crops, student.crop, student.crop).transpose(0, 1)
+        seen = student.sight(crops, corners, self.loss, self.readout)
+        best, confidence, memory = follow(seen.xy_BK2[0], seen.logit_BK[0], memory, following)
+        xy, blur = (values[0].index_select(0, best)[0] for values in (seen.xy_BK2, seen.blur_BK2))
+        history, small_history = torch.cat([history[1:], frame]), torch.cat([small_background, newer, small])
+        return torch.cat([xy, confidence, blur]), history, small_history, background, memory, count
