@@ -49,12 +49,13 @@ def seconds_a_window(run: Callable[[int], object], seconds: float) -> float:
         count = min(math.ceil(count * seconds / elapsed), _MOST_WINDOWS)
 
 
-def _noise(pictures: int, size: Size) -> np.ndarray:
-    return np.random.default_rng(0).integers(0, 256, (pictures, size[1], size[0], 3), np.uint8)
+def _noise(pictures: int, size: Size, channels: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (pictures, size[1], size[0], channels), np.uint8)
 
 
 def eager(network: HeatmapNetwork, loss: Loss, size: Size, device: torch.device) -> Callable[[int], object]:
-    pictures = torch.from_numpy(_noise(network.window.pictures, size)).permute(0, 3, 1, 2).contiguous()[None]
+    noise = _noise(network.window.pictures, size, network.window.channels)
+    pictures = torch.from_numpy(noise).permute(0, 3, 1, 2).contiguous()[None]
 
     @torch.no_grad()
     def run(count: int) -> None:
@@ -66,7 +67,7 @@ def eager(network: HeatmapNetwork, loss: Loss, size: Size, device: torch.device)
 
 def ours(runner: WholeFrameRunner, size: Size) -> Callable[[int], object]:
     window = runner.network.window
-    frames = _noise(_MOST_WINDOWS + window.frames, size)
+    frames = _noise(_MOST_WINDOWS + window.frames, size, window.channels)
     background = None if window.background == "none" else frames[-1]
 
     def run(count: int) -> object:

@@ -118,11 +118,11 @@ class _FastMotionStem(nn.Module):
     takes float32.
     """
 
-    def __init__(self, stem: MotionStem, channels: int = 3) -> None:
+    def __init__(self, stem: MotionStem) -> None:
         super().__init__()
         (unit,) = _folded(stem.unit)
         assert isinstance(unit, _Folded)
-        given = unit.weight.unflatten(1, (-1, channels))
+        given = unit.weight.unflatten(1, (-1, stem.channels))
         middle, weight = given.shape[1] // 2, given * MOTION_GAIN
         weight[:, middle] += given[:, middle] / 128 - weight.sum(1)
         shifted = replace(

@@ -12,18 +12,19 @@ from data.window import Window
 from heatmaps.network import HeatmapNetwork, heatmap_head
 from heatmaps.recipe import Recipe
 from teachers.networks.registry import register
+from teachers.networks.scaling import imagenet_scaled
 from teachers.networks.stem import FrameStem
 
 FRAMES = 5
-_IMAGENET_MEAN = (0.485, 0.456, 0.406)
-_IMAGENET_STD = (0.229, 0.224, 0.225)
+_POOLS_IN_TIME = ((1, 1, 0), (3, 2, 1), (3, 1, 0))
+"""Kernel, stride and padding of the original's adaptive pooling to 5, 3 and 1 frames, which is slower."""
 
 
 def _unit(inputs: int, outputs: int, frames: int, kernel: int) -> nn.Sequential:
     # A kernel of 2 is padded at the end only.
     pad = nn.ZeroPad3d((0, 1, 0, 1, 0, 0)) if kernel == 2 else nn.Identity()
     convolution = nn.Conv3d(
-        inputs, outputs, (frames, kernel, kernel), 1, (frames // 2, *[(kernel - 1) // 2] * 2)
+        inputs, outputs, (frames, kernel, kernel), 1, (frames // 2, (kernel - 1) // 2, (kernel - 1) // 2)
     )
     return nn.Sequential(pad, convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
@@ -61,13 +62,18 @@ class _Decoder(nn.Module):
 )
 class TOTNet(HeatmapNetwork):
     def __init__(
-        self, width: int = 64, stem_stride: int = 1, causal: bool = False, no_ball_score: float = 12.0
+        self,
+        width: int = 64,
+        stem_stride: int = 1,
+        causal: bool = False,
+        no_ball_score: float = 12.0,
+        bgr: bool = True,
     ) -> None:
         """`no_ball_score` is what the paper's head, which never goes below 0, has to beat."""
         super().__init__()
         self.window = Window(FRAMES, (FRAMES - 1 if causal else FRAMES // 2,))
         self.size_multiple = 8 * stem_stride
-        self.no_ball_score = no_ball_score
+        self.no_ball_score, self.bgr = no_ball_score, bgr
         w, s = width, stem_stride
         self.stem = FrameStem(3, w, s) if s > 1 else None
         self.down = nn.ModuleList(
@@ -82,15 +88,14 @@ class TOTNet(HeatmapNetwork):
     def _embed(self, pictures_BTCHW: Tensor) -> Tensor:
         if self.stem:
             return self.stem(pictures_BTCHW)
-        mean, std = (pictures_BTCHW.new_tensor(v)[:, None, None] for v in (_IMAGENET_MEAN, _IMAGENET_STD))
-        return ((pictures_BTCHW.flip(2) / 255 - mean) / std).transpose(1, 2)
+        return imagenet_scaled(pictures_BTCHW.flip(2) if self.bgr else pictures_BTCHW).transpose(1, 2)
 
     def forward(self, pictures_BTCHW: Tensor) -> Tensor:
         x, skips = self._embed(pictures_BTCHW), []
-        for block, frames in zip(self.down, (5, 3, 1), strict=True):
+        for block, (kernel, stride, padding) in zip(self.down, _POOLS_IN_TIME, strict=True):
             spatial, temporal = block(x)
             skips.append((spatial, temporal))
-            x = F.adaptive_max_pool3d(spatial + temporal, (frames, x.shape[3] // 2, x.shape[4] // 2))
+            x = F.max_pool3d(spatial + temporal, (kernel, 2, 2), (stride, 2, 2), (padding, 0, 0))
         x = torch.add(*self.bottom(x))
         for block in self.up:
             x = block(x, *skips.pop())

@@ -104,6 +104,19 @@ def test_overrides(write_checkpoint, out):
         import_weights(checkpoint, "totnet", out, size=(500, 300))
 
 
+def test_totnets_colour_order_can_be_swapped(write_checkpoint, out):
+    checkpoint, pictures, maps = (
+        write_checkpoint("totnet", published("totnet")),
+        255 * torch.rand(1, 5, 3, 16, 16),
+        [],
+    )
+    for bgr in (True, False):
+        import_weights(checkpoint, "totnet", out, options={"bgr": bgr})
+        maps.append(Teacher.load(out).network.train()(pictures if bgr else pictures.flip(2)))
+    assert maps[0].std() > 0
+    torch.testing.assert_close(*maps)
+
+
 def test_another_licence_does_not_inherit_commercial_use(write_checkpoint, out):
     card = import_weights(write_checkpoint("wasb", published("wasb")), "wasb", out, licence="CC BY-NC")
     assert card.terms[0].commercial is None

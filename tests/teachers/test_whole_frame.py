@@ -18,6 +18,10 @@ def noise(*shape):
     return np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
 
 
+def windows_for(network, batch, height, width):
+    return noise(batch, network.window.pictures, height, width)[..., : network.window.channels]
+
+
 def as_floats(pictures):
     return torch.from_numpy(pictures).permute(0, 1, 4, 2, 3).float()
 
@@ -29,7 +33,7 @@ def as_if_trained(network):
             norm.momentum = 1.0
             nn.init.uniform_(norm.weight, 0.5, 1.5)
             nn.init.uniform_(norm.bias, -0.5, 0.5)
-    network(as_floats(noise(2, network.window.pictures, 64, 64)))
+    network(as_floats(windows_for(network, 2, 64, 64)))
     return network.eval()
 
 
@@ -44,14 +48,14 @@ def test_the_fast_network_gives_the_same_logits(arch, stride, onednn, small, mon
     fast = WholeFrameRunner(network, LOSSES["bce"], CPU, exact=True).fast
     assert any(isinstance(layer, convolution.FusedConv) for layer in fast.modules())
     for batch, height, width in [(1, 32, 48), (3, 16, 16)]:
-        pictures = as_floats(noise(batch, network.window.pictures, height, width))
+        pictures = as_floats(windows_for(network, batch, height, width))
         torch.testing.assert_close(fast(pictures), network(pictures), atol=2e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("arch", NETWORKS)
 def test_reduced_precision_stays_close(arch, stride, small):
     network = as_if_trained(small(arch, stride))
-    pictures = noise(2, network.window.pictures, 32, 32)
+    pictures = windows_for(network, 2, 32, 32)
     exact, reduced = (
         WholeFrameRunner(network, LOSSES["bce"], CPU, e).windows(pictures).log() for e in (True, False)
     )
