@@ -29,7 +29,7 @@ class Occlude(_WindowTransform):
     Decoy patches go elsewhere, in every frame, so that a patch does not itself betray the ball.
     """
 
-    def apply(  # type: ignore[override]
+    def apply(
         self, img: np.ndarray, frames: list[slice], balls: np.ndarray, hide: list[int], **_: Any
     ) -> np.ndarray:
         rng, image = self.random_generator, img.copy()
@@ -55,7 +55,7 @@ class Smear(_WindowTransform):
 
     _RADIUS = 5
 
-    def apply(  # type: ignore[override]
+    def apply(
         self, img: np.ndarray, frames: list[slice], balls: np.ndarray, smears: np.ndarray, **_: Any
     ) -> np.ndarray:
         image = img.copy()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -56,9 +56,8 @@ class Candidates:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return replace(
-            parts[0], **{name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
-        )
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _ARRAYS}
+        return replace(parts[0], **arrays)
 
     def __len__(self) -> int:
         return len(self.score)

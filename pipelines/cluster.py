@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import socket
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,8 +17,15 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.3",
 }
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+_LOCAL = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to loopback, on Linux too
+    "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),
+    "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+}
 _OBJECT_STORE_BYTES = 256 * 2**20
 """Only file names and settings pass through it."""
 
@@ -70,7 +78,7 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
 @contextlib.contextmanager
 def connected(compute: Compute) -> Iterator[Supply]:
     """Import Ray only inside this block: it reads its settings as it loads."""
-    os.environ.update(_QUIET | ({} if compute.address else _LOOPBACK))
+    os.environ.update(_QUIET | ({} if compute.address else _LOCAL))
     import ray
 
     with contextlib.ExitStack() as stack:
@@ -97,7 +105,7 @@ def _start(compute: Compute, home: Path, stack: contextlib.ExitStack) -> None:
     # Ray puts the current folder on its workers' import path, where a user's data.py would hide ours.
     with contextlib.chdir(home):
         if compute.address:
-            ray.init(compute.address, logging_level=logging.WARNING)
+            ray.init(compute.address, logging_level=logging.WARNING, log_to_driver=False)
             return
         # Unless it finds this file, a Ray head asks the cloud providers' metadata addresses who it is.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -109,5 +117,6 @@ def _start(compute: Compute, home: Path, stack: contextlib.ExitStack) -> None:
                 include_dashboard=False,
                 object_store_memory=_OBJECT_STORE_BYTES,
                 logging_level=logging.ERROR,
+                log_to_driver=False,
                 _temp_dir=str(home),
             )

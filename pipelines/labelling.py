@@ -149,7 +149,7 @@ def _run(plan: Plan, clips: list[Clip], compute: Compute) -> None:
     if not rows:
         return
     log.info("labelling %d segments of %d clips", len(rows), len({row["clip"] for row in rows}))
-    problems = set()
+    problems: set[str] = set()
     with connected(compute) as supply:
         import ray.data
 
@@ -158,7 +158,7 @@ def _run(plan: Plan, clips: list[Clip], compute: Compute) -> None:
         workers = min(slots, supply.cpus, len(rows))
         threads = min(supply.cpus // workers, supply.largest_node_cpus, 8)
         done = ray.data.from_items(rows, override_num_blocks=min(len(rows), 256 * workers)).map(
-            Worker,  # type: ignore[arg-type]
+            Worker,
             fn_constructor_args=(plan, threads),
             compute=ray.data.ActorPoolStrategy(size=workers, max_tasks_in_flight_per_actor=2),
             num_cpus=1,
@@ -170,7 +170,8 @@ def _run(plan: Plan, clips: list[Clip], compute: Compute) -> None:
             for result in done.iter_rows():
                 problems.add(result["problem"])
                 bar.update(result["frames"])
-    if problems := problems - {""}:
+    problems.discard("")
+    if problems:
         raise InputError("\n".join(sorted(problems)))
 
 

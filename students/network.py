@@ -69,7 +69,7 @@ def _stem(pictures: int, width: int, kernel: int) -> nn.Sequential:
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.body = nn.Sequential(conv_unit(width, width), *conv_unit(width, width)[:2])
+        self.body = nn.Sequential(conv_unit(width, width), *list(conv_unit(width, width))[:2])
 
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(x + self.body(x))

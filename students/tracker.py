@@ -79,7 +79,7 @@ class Tracker:
         inputs = dict(zip(self._names, (frame, *self._states[0]), strict=True))
         position, confidence, blur, *self._states[0] = self._session.run(None, inputs)
         self._states.rotate(-1)
-        return Sighting(*position.tolist(), confidence.item(), *blur.tolist())
+        return Sighting._make((*position.tolist(), confidence.item(), *blur.tolist()))
 
     def track(self, video: Video | Path | str) -> Track:
         """Track a whole video, decoding in a second thread."""

@@ -10,7 +10,8 @@ from pipelines.workspace import Workspace
 def run(stage: str, name: str | None) -> None:
     workspace = Workspace.here()
     settings = load_settings(workspace.root / "params.yaml")
-    names = {"teach": settings.teachers, "distill": settings.students, "export": settings.students}.get(stage)
-    if name not in (names or [None]):
+    teachers, students = list(settings.teachers), list(settings.students)
+    names = {"teach": teachers, "distill": students, "export": students}.get(stage, [])
+    if name not in names and (names or name):
         raise InputError(f"stage {stage} takes " + (f"one of: {', '.join(names)}" if names else "no name"))
     importlib.import_module(f"pipelines.stages.{stage}").run(workspace, settings, *filter(None, [name]))

@@ -153,7 +153,7 @@ def _work(config: dict[str, tuple[Job, list[LabelledShot], list[LabelledShot], P
             with (folder / "progress.jsonl").open("a") as lines:
                 lines.write(json.dumps(figures) + "\n")
     if rank == 0:
-        soft = [corpus.name(row) for row in training.sampler.soft.nonzero()[0]]
+        soft = [corpus.name(row) for row in training.sampler.soft.nonzero()[0].tolist()]
         with atomic(folder / "result.pt") as scratch:
             torch.save({"network": job.network.state_dict(), "soft": soft}, scratch)
         checkpoint.unlink()

@@ -54,7 +54,7 @@ class Training:
         self.corpus, self.loss, self.epoch = corpus, LOSSES[recipe.loss], 0
         self.crop = schedule.crop if network.croppable else None
         self.sampler = Sampler(corpus, self.crop, recipe.occlusion, recipe.blur, recipe.paste)
-        self.validation = validation and Sampler(validation, self.crop)
+        self.validation = Sampler(validation, self.crop) if validation else None
         self.surveys: list[np.ndarray] = []
         self.missed = np.zeros(len(corpus.xy))
         groups = [

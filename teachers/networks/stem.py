@@ -17,6 +17,7 @@ class MotionStem(nn.Module):
 
     def __init__(self, pictures: int, channels: int, width: int, stride: int) -> None:
         super().__init__()
+        self.channels = channels
         self.unit = conv_unit(pictures * channels, width, stride + 2, stride)
 
     def forward(self, pictures_BTCHW: Tensor) -> Tensor:
