@@ -145,7 +145,8 @@ class Student(HeatmapNetwork):
         if followed_B2 is not None:
             cells = torch.cat([cells, (followed_B2[:, None] / CELL).long()], 1)
         span = self.crop // CELL
-        return (cells - span // 2).clamp(min=0).minimum(cells.new_tensor([columns - span, rows - span]))
+        x, y = (cells - span // 2).unbind(2)
+        return torch.stack([x.clamp(0, columns - span), y.clamp(0, rows - span)], 2)
 
     def block_indices(self, corners_BK2: Tensor, width: int) -> Tensor:
         """Where the crops lie in a picture that is flattened into runs of `CELL` pixels."""

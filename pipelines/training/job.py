@@ -91,7 +91,8 @@ def _fit(
             f"compute.train_workers is {workers}, but Ray has {supply.cpus} CPUs and {supply.gpus} GPUs, "
             f"and a batch has {job.schedule.batch} samples"
         )
-    threads = min(supply.cpus // workers, supply.largest_node_cpus, 8)
+    # One core of each worker cuts the crops.
+    threads = max(min(supply.cpus // workers, supply.largest_node_cpus, 9) - 1, 1)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     trainer = DataParallelTrainer(
         _work,

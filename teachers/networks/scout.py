@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data.window import Colour, Window
+from data.window import Window
 from heatmaps.network import HeatmapNetwork, conv_unit, heatmap_head
 from heatmaps.recipe import Recipe
 from teachers.networks.registry import register
@@ -13,12 +13,12 @@ from teachers.networks.stem import MotionStem
 
 @register("scout", Recipe(paste=0.4))
 class Scout(HeatmapNetwork):
-    def __init__(self, width: int = 32, stem_stride: int = 4, frames: int = 5, colour: Colour = "rgb") -> None:
+    def __init__(self, width: int = 16, stem_stride: int = 2, frames: int = 5) -> None:
         super().__init__()
-        self.window = Window(frames, (frames // 2,), "median", colour)
+        self.window = Window(frames, (frames // 2,), "median", "grey")
         self.size_multiple = 4 * stem_stride
         w = width
-        self.stem = MotionStem(frames + 1, self.window.channels, w, stem_stride)
+        self.stem = MotionStem(frames + 1, 1, w, stem_stride)
         self.down = nn.ModuleList(
             nn.Sequential(conv_unit(inputs, outputs, 3, 2), conv_unit(outputs, outputs))
             for inputs, outputs in ((w, w), (w, 2 * w))

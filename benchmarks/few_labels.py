@@ -1,0 +1,75 @@
+"""Run `init --preset cpu` and `dvc repro` on the badminton footage, with a tenth of its training labels."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+from benchmarks.badminton import FEW_LABELS, copy_with_labels
+from data.catalogue import Catalogue, build_catalogue
+from data.scoring import Tolerance, score
+from data.track import Track
+
+
+def _memory_bytes(process: psutil.Process) -> int:
+    """Proportional set sizes, so that shared pages count once. Mapped frames count too."""
+    total = 0
+    with suppress(psutil.Error):
+        for member in (process, *process.children(recursive=True)):
+            with suppress(psutil.Error):
+                total += member.memory_full_info().pss
+    return total
+
+
+def _pseudo_label_quality(workspace: Path, catalogue: Catalogue, withheld: set[str]) -> str:
+    fused, taught = [], []
+    for clip in withheld:
+        file = workspace / "outputs" / "mined" / "all" / f"{clip}.parquet"
+        labels, weight = Track.load(file), pq.read_table(file)["weight"].to_numpy()
+        fused.append((labels, catalogue.labels[clip]))
+        taught.append((labels.only(weight > 0), catalogue.labels[clip]))
+    every, used = score(fused, Tolerance()), score(taught, Tolerance())
+    return (
+        f"Against the withheld labels, the fused labels have F1 {every['f1']:.3f}; those that are taught "
+        f"have precision {used['precision']:.3f} and cover {used['recall']:.1%} of the balls."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("footage", type=Path, help="the badminton folder, with its splits.yaml")
+    parser.add_argument("workspace", type=Path, help="made if it is not there; else the run goes on")
+    parser.add_argument("--all-labels", action="store_true")
+    arguments = parser.parse_args()
+    workspace = arguments.workspace
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    catalogue = build_catalogue(arguments.footage, Path(os.devnull))
+    training = {clip.id for clip in catalogue.clips if clip.split == "train"}
+    withheld = set() if arguments.all_labels else training - set(FEW_LABELS)
+    began, peak = time.monotonic(), 0
+    if not workspace.exists():
+        with tempfile.TemporaryDirectory() as footage:
+            copy_with_labels(arguments.footage, Path(footage), withheld)
+            subprocess.run(["balldistill", "init", workspace, "--footage", footage, "--preset", "cpu"], check=True)
+    repro = psutil.Popen(["dvc", "repro"], cwd=workspace)
+    while repro.poll() is None:
+        peak = max(peak, _memory_bytes(repro))
+        time.sleep(2)
+    if repro.returncode:
+        sys.exit(repro.returncode)
+    print(f"\n{(workspace / 'outputs' / 'summary.txt').read_text()}")
+    if withheld:
+        print(_pseudo_label_quality(workspace, catalogue, withheld))
+    print(f"{(time.monotonic() - began) / 60:.1f} minutes and {peak / 1e9:.1f} GB on {os.cpu_count()} cores.")
+
+
+if __name__ == "__main__":
+    main()

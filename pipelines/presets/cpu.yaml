@@ -1,0 +1,36 @@
+# The best that two cores do in under an hour. docs/settings.md lists every setting.
+footage:
+  path: footage
+simulate: null
+size: [512, 288]
+tolerance: {pixels: 4, space: [512, 288]}
+commercial: false
+
+teachers:
+  scout:
+    arch: scout
+    train: {steps: 3000, epochs: 15, survey_frames: 100}
+  tracknet_v3:
+    arch: tracknet_v3
+    network: {width: 16, stem_stride: 2}
+    recipe: {target: gaussian, loss: softmax, mixup: 0, paste: 0.2}
+    train: {steps: 3500, epochs: 12, batch: 16, survey_frames: 80}
+  totnet:
+    arch: totnet
+    network: {width: 8, stem_stride: 2}
+    recipe: {occlusion: 0.1, paste: 0.2}
+    train: {steps: 1800, epochs: 9, batch: 16, crop: 48, survey_frames: 30}
+label:
+  cascade: {scout: scout}
+mine: {min_confidence: 0.7}
+
+students:
+  fast:
+    network: {width: 16, search_depth: 0, crops: 4}
+    train: {steps: 8000}
+  accurate: &accurate
+    network: {width: 32, search_depth: 2, crops: 8}
+    train: {steps: 8000}
+  baseline:
+    <<: *accurate
+    labels: human
