@@ -35,6 +35,7 @@ class State(IntEnum):
 _MEASURES = ("confidence", "uncertainty", "half_length", "angle")
 _ARRAYS = ("time", "xy", "state", "origin", *_MEASURES)
 _STATE_NAMES = [state.name.lower() for state in State]
+_UNREADABLE = (OSError, LookupError, ValueError, TypeError, RecursionError, pa.ArrowException)
 
 
 @dataclass(eq=False)
@@ -156,5 +157,5 @@ class Track:
                 absent_includes_hidden=header["absent_includes_hidden"],
                 **{name: column[name] for name in _MEASURES},
             )
-        except (OSError, KeyError, ValueError) as error:
+        except _UNREADABLE as error:
             raise InputError(f"{path}: not a balldistill track ({error})") from error
