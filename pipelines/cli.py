@@ -75,6 +75,18 @@ def _parser() -> argparse.ArgumentParser:
     weights.add_argument("--licence")
     weights.add_argument("--commercial", action=argparse.BooleanOptionalAction)
 
+    review = command("review", "have a person check the most useful frames in CVAT or Label Studio")
+    actions = review.add_subparsers(dest="action", required=True)
+    ask = actions.add_parser("export", help="write pictures, with our guesses and the reasons")
+    ask.add_argument("--budget", type=int, required=True, help="how many frames")
+    ask.add_argument("--format", choices=("cvat", "labelstudio"), default="cvat")
+    ask.add_argument("--out", type=Path, help="a new folder (default: to-review/<number>)")
+    ask.add_argument("--student", help="whose mistakes to look for (default: the first)")
+    ask.add_argument("--max-frames", type=int, default=30_000, help="to choose among (default: 30000)")
+    ask.add_argument("--seed", type=int, default=0)
+    take = actions.add_parser("import", help="store changed and confirmed frames as human labels")
+    take.add_argument("file", type=Path, help="CVAT for images (.zip or .xml), or Label Studio's .json")
+
     ui = command("ui", "open this workspace's runs in MLflow, on loopback")
     ui.add_argument("--port", type=int, default=5000)
 

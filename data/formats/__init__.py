@@ -2,6 +2,8 @@
 
 import csv
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -31,24 +33,36 @@ def read_labels(path: Path, video: Video) -> Track:
     """One row for each frame of `video`. Frames that the file leaves out are unknown."""
     path = Path(path)
     builder = TrackBuilder(path, video)
-    try:
-        if (length := path.stat().st_size) > MAX_LABEL_BYTES:
-            raise ValueError(f"{length} bytes is past the limit of {MAX_LABEL_BYTES >> 20} MiB a label file")
+    with explaining(path, builder.error):
+        check_length(path.stat().st_size)
         if path.suffix.lower() == ".parquet":
             builder.add_track(Track.load(path))
         else:
             _read_text(path.read_text("utf-8-sig"), builder)
+    return builder.track
+
+
+def check_length(length: int) -> None:
+    if length > MAX_LABEL_BYTES:
+        raise ValueError(f"{length} bytes is past the limit of {MAX_LABEL_BYTES >> 20} MiB a label file")
+
+
+@contextmanager
+def explaining(path: Path, failure: Callable[[str], InputError] | None = None) -> Iterator[None]:
+    """Turn whatever a bad file raises into an InputError. `failure` may add the place to the cause."""
+    failure = failure or (lambda cause: InputError(f"{path}: {cause}"))
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except (ValueError, SyntaxError, csv.Error, pa.ArrowException) as error:
-        raise builder.error(str(error)) from error
+        raise failure(str(error)) from error
     except KeyError as error:
-        raise builder.error(f"{error} is missing") from error
+        raise failure(f"{error} is missing") from error
     except (TypeError, AttributeError, IndexError, OverflowError, RecursionError) as error:
-        raise builder.error(f"not laid out as its format requires ({error})") from error
-    return builder.track
+        raise failure(f"not laid out as its format requires ({error})") from error
 
 
 def _read_text(text: str, builder: TrackBuilder) -> None:

@@ -57,10 +57,10 @@ def _rows(track: Track) -> Iterator[Row]:
             if math.isnan(x):
                 ball = ("", "", "") if state == State.UNKNOWN else (0, 0, 0)
             numbers = ("" if math.isnan(value) else round(value, 6) for value in values)
-            cells = frame, *ball, state_names[state], _as_text(origin), *numbers, *conventions
+            cells = frame, *ball, state_names[state], as_text(origin), *numbers, *conventions
             yield dict(zip(_COLUMNS, cells, strict=True))
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A leading apostrophe keeps spreadsheets from running a cell as a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r", "'")) else cell

@@ -9,24 +9,29 @@ import numpy as np
 from data.formats.builder import MODEL, Point, TrackBuilder, ball_labels, state_named, written_origins
 from data.track import FILLED, HUMAN, State, Track
 
-_SHAPES = ("points", "box", "ellipse")
+SHAPES = ("points", "box", "ellipse")
 _MEASURES = ("confidence", "uncertainty", "half_length", "angle")
 _ATTRIBUTES = ("state", "origin", *_MEASURES, "streak", "absent_includes_hidden")
 _OUT_OF_PLAY = {"abandoned", "bg", "spare"}
 
 
-def read(text: str, builder: TrackBuilder) -> None:
+def parse(text: str) -> Element:
     if "<!ENTITY" in text:
         raise ValueError("it defines XML entities, which CVAT never does")
     root = fromstring(text)
     if root.tag != "annotations":
         raise ValueError(f"the root element is <{root.tag}>; CVAT's is <annotations>")
+    return root
+
+
+def read(text: str, builder: TrackBuilder) -> None:
+    root = parse(text)
     if len({element.get("task_id") for element in root if element.get("task_id")}) > 1:
         raise ValueError("it holds several tasks; export this video's task alone")
     if (size := root.find("meta//original_size")) is not None:
         builder.set_labelled_size((int(size.findtext("width", "")), int(size.findtext("height", ""))))
     tracks = root.findall("track")
-    shapes = [shape for shape in root.findall("image/*") if shape.tag in _SHAPES]
+    shapes = [shape for shape in root.findall("image/*") if shape.tag in SHAPES]
     labels = ball_labels(element.attrib["label"] for element in tracks + shapes)
     step = re.search(r"step=([1-9]\d*)", root.findtext("meta//frame_filter", ""))
     _read_tracks([t for t in tracks if t.get("label") in labels], int(step[1]) if step else 1, builder)
@@ -37,7 +42,7 @@ def read(text: str, builder: TrackBuilder) -> None:
 def _read_image(image: Element, labels: set[str], builder: TrackBuilder) -> None:
     builder.where = f"image {image.attrib['name']!r}"
     for shape in image:
-        if shape.tag in _SHAPES and shape.get("label") in labels and _in_play(shape):
+        if shape.tag in SHAPES and shape.get("label") in labels and _in_play(shape):
             builder.set_labelled_size((int(image.attrib["width"]), int(image.attrib["height"])))
             by_name = builder.video.path.is_dir()
             frame = builder.frame_of_image(image.attrib["name"]) if by_name else int(image.attrib["id"])
@@ -58,14 +63,14 @@ def _read_tracks(tracks: list[Element], step: int, builder: TrackBuilder) -> Non
             if shape.get("outside") != "1":
                 _add_ball(frame, shape, track.get("source"), builder)
             # CVAT itself closes a lone shape with an outside element, which no person has checked.
-            elif len(shapes) != 2 or shape is shapes[0] or "state" in _attributes(shape):
+            elif len(shapes) != 2 or shape is shapes[0] or "state" in attributes_of(shape):
                 outside[frame] = shape, track.get("source")
     starts = sorted(frames)
     for start, stop in zip(starts, [*starts[1:], None], strict=False):
         if start in outside:
             shape, source = outside[start]
             builder.where = f"frame {start}"
-            stated = state_named(_attributes(shape).get("state", "absent"))
+            stated = state_named(attributes_of(shape).get("state", "absent"))
             # Attributes carry over when a person marks a ball as outside.
             state = stated if stated in (State.UNKNOWN, State.HIDDEN) else State.ABSENT
             for frame in range(start, stop or start + 1, step):
@@ -73,25 +78,25 @@ def _read_tracks(tracks: list[Element], step: int, builder: TrackBuilder) -> Non
                     _add(frame, state, None, shape, source, builder)
 
 
-def _attributes(shape: Element) -> dict[str, str]:
+def attributes_of(shape: Element) -> dict[str, str]:
     return {child.attrib["name"]: child.text for child in shape.findall("attribute") if child.text}
 
 
 def _in_play(shape: Element) -> bool:
-    return shape.tag != "attribute" and _OUT_OF_PLAY.isdisjoint(_attributes(shape).values())
+    return shape.tag != "attribute" and _OUT_OF_PLAY.isdisjoint(attributes_of(shape).values())
 
 
 def _add_ball(frame: int, shape: Element, source: str | None, builder: TrackBuilder) -> None:
     state = State.VISIBLE
     if shape.get("occluded") == "1":
-        state = State.PARTLY_HIDDEN if _attributes(shape).get("state") == "partly_hidden" else State.HIDDEN
-    _add(frame, state, _centre(shape), shape, source, builder)
+        state = State.PARTLY_HIDDEN if attributes_of(shape).get("state") == "partly_hidden" else State.HIDDEN
+    _add(frame, state, centre_of(shape), shape, source, builder)
 
 
 def _add(
     frame: int, state: State, xy: Point | None, shape: Element, source: str | None, builder: TrackBuilder
 ) -> None:
-    stated = _attributes(shape)
+    stated = attributes_of(shape)
     origin = stated.get("origin", MODEL if source == "auto" else HUMAN)
     if xy and shape.get("keyframe") == "0":
         origin = FILLED
@@ -102,7 +107,7 @@ def _add(
         )
 
 
-def _centre(shape: Element) -> Point:
+def centre_of(shape: Element) -> Point:
     if shape.tag == "box":
         left, top, right, bottom = (float(shape.attrib[name]) for name in ("xtl", "ytl", "xbr", "ybr"))
         return (left + right) / 2, (top + bottom) / 2

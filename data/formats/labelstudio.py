@@ -21,17 +21,17 @@ _FRAME_COUNT_SLACK = 2
 
 
 def read(tasks: list[Json], builder: TrackBuilder) -> None:
-    if videos := [task for task in tasks if not _is_image(_address(task))]:
+    if videos := [task for task in tasks if not _is_image(address_of(task))]:
         tasks = [_task_of_video(videos, builder)]
     answers = [(task, *answer) for task in tasks if (answer := _answer(task))]
-    balls = ball_labels(_label(region) for _, regions, _ in answers for region in regions)
+    balls = ball_labels(label_of(region) for _, regions, _ in answers for region in regions)
     builder.set_conventions(absent_includes_hidden=True)
     for task, regions, origin in answers:
-        regions = [region for region in regions if _label(region) in balls]
+        regions = [region for region in regions if label_of(region) in balls]
         (_read_video if videos else _read_image)(task, regions, origin, builder)
 
 
-def _address(task: Json) -> str:
+def address_of(task: Json) -> str:
     data = task["data"]
     named = (data[key] for key in ("video", "video_url", "image", "img") if key in data)
     address = next(named, None) or next((value for value in data.values() if isinstance(value, str)), "")
@@ -47,21 +47,27 @@ def _task_of_video(tasks: list[Json], builder: TrackBuilder) -> Json:
     name = builder.video.path.name
     # An upload's name gains a prefix and a dash.
     ours = [
-        task for task in tasks if len(tasks) == 1 or f"/{_address(task)}".endswith((f"/{name}", f"-{name}"))
+        task for task in tasks if len(tasks) == 1 or f"/{address_of(task)}".endswith((f"/{name}", f"-{name}"))
     ]
     if len(ours) != 1:
         raise ValueError(f"{len(ours)} of its {len(tasks)} tasks are for {name}; exactly one must be")
     return ours[0]
 
 
-def _answer(task: Json) -> tuple[list[Json], str] | None:
-    """A task's regions and who drew them, or None if nobody has."""
+def submitted(task: Json) -> list[Json]:
+    """The one annotation that counts, or none."""
     done = [answer for answer in task.get("annotations", []) if not answer.get("was_cancelled")]
     done = [answer for answer in done if answer.get("ground_truth")] or done
     if len(done) > 1:
         raise ValueError(
             f"task {task.get('id')} has {len(done)} annotations; keep one or mark it ground truth"
         )
+    return done
+
+
+def _answer(task: Json) -> tuple[list[Json], str] | None:
+    """A task's regions and who drew them, or None if nobody has."""
+    done = submitted(task)
     # Some exports list only the predictions' ids.
     answers = done or [answer for answer in task.get("predictions", []) if isinstance(answer, dict)]
     if not answers:
@@ -71,7 +77,7 @@ def _answer(task: Json) -> tuple[list[Json], str] | None:
     ], HUMAN if done else MODEL
 
 
-def _label(region: Json) -> str:
+def label_of(region: Json) -> str:
     return (region["value"].get("labels") or region["value"].get(region["type"]) or ["ball"])[0]
 
 
@@ -79,7 +85,7 @@ def _origin(region: Json, default: str) -> str:
     return MODEL if region.get("origin") == "prediction" else default
 
 
-def _centre(shape: Json, is_box: bool = True) -> np.ndarray:
+def centre_of(shape: Json, is_box: bool = True) -> np.ndarray:
     """As fractions of the picture. A box's x and y are its top-left corner."""
     size = (shape["width"], shape["height"]) if is_box else (0, 0)
     return np.array([float(shape["x"]) + size[0] / 2, float(shape["y"]) + size[1] / 2]) / 100
@@ -87,11 +93,11 @@ def _centre(shape: Json, is_box: bool = True) -> np.ndarray:
 
 def _read_image(task: Json, regions: list[Json], origin: str, builder: TrackBuilder) -> None:
     builder.where = f"task {task.get('id')}"
-    frame = builder.frame_of_image(_address(task))
+    frame = builder.frame_of_image(address_of(task))
     if not regions:
         builder.add(frame, State.ABSENT, origin=origin)
     for region in regions:
-        xy = builder.from_fractions(*_centre(region["value"], region["type"] != "keypointlabels"))
+        xy = builder.from_fractions(*centre_of(region["value"], region["type"] != "keypointlabels"))
         builder.add(frame, State.VISIBLE, xy, _origin(region, origin))
 
 
@@ -118,11 +124,11 @@ def _boxes(sequence: list[Json], builder: TrackBuilder) -> Iterator[tuple[int, n
     keys = sorted(sequence, key=lambda key: key["frame"])
     for key, following in zip(keys, [*keys[1:], None], strict=False):
         builder.where = f"keyframe {key['frame']}"
-        start, centre = int(key["frame"]) - 1, _centre(key)
+        start, centre = int(key["frame"]) - 1, centre_of(key)
         yield start, centre, True
         if key.get("enabled", True):
             stop = int(following["frame"]) - 1 if following else len(builder.track)
-            travel = _centre(following or key) - centre
+            travel = centre_of(following or key) - centre
             for frame in range(start + 1, stop):
                 yield frame, centre + travel * (frame - start) / (stop - start), False
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from data.errors import InputError
 from data.files import sha256, write_json
+from data.review.store import REVIEWS, review_files
 from data.terms import Terms
 from pipelines.code import source_hashes
 from pipelines.settings import Settings, TeacherSettings
@@ -53,7 +54,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         _refuse_research_only(settings)
     terms = given["footage"]["terms"]
     stamp("simulate", ["simulate"])
-    stamp("ingest", [])
+    stamp("ingest", [], reviews=sha256(*review_files(workspace.root / REVIEWS)))
     for name, teacher in given["teachers"].items():
         stamp("teach", ["size", "tolerance"], name, teacher=teacher, files=files[name], terms=terms)
     stamp("label", ["label"], teachers=list(settings.teachers))
