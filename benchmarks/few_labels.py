@@ -2,30 +2,17 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pyarrow.parquet as pq
 
 from benchmarks.badminton import FEW_LABELS, copy_with_labels
+from benchmarks.processes import measured
 from data.catalogue import Catalogue, build_catalogue
 from data.scoring import Tolerance, score
 from data.track import Track
-
-
-def _memory_bytes(process: psutil.Process) -> int:
-    """Proportional set sizes, so that shared pages count once. Mapped frames count too."""
-    total = 0
-    with suppress(psutil.Error):
-        for member in (process, *process.children(recursive=True)):
-            with suppress(psutil.Error):
-                total += member.memory_full_info().pss
-    return total
 
 
 def _pseudo_label_quality(workspace: Path, catalogue: Catalogue, withheld: set[str]) -> str:
@@ -49,22 +36,16 @@ def main() -> None:
     parser.add_argument("--all-labels", action="store_true")
     arguments = parser.parse_args()
     workspace = arguments.workspace
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     catalogue = build_catalogue(arguments.footage, Path(os.devnull))
     training = {clip.id for clip in catalogue.clips if clip.split == "train"}
     withheld = set() if arguments.all_labels else training - set(FEW_LABELS)
-    began, peak = time.monotonic(), 0
+    began = time.monotonic()
     if not workspace.exists():
         with tempfile.TemporaryDirectory() as footage:
             copy_with_labels(arguments.footage, Path(footage), withheld)
-            subprocess.run(["balldistill", "init", workspace, "--footage", footage, "--preset", "cpu"], check=True)
-    repro = psutil.Popen(["dvc", "repro"], cwd=workspace)
-    while repro.poll() is None:
-        peak = max(peak, _memory_bytes(repro))
-        time.sleep(2)
-    if repro.returncode:
-        sys.exit(repro.returncode)
+            measured("balldistill", "init", workspace, "--footage", footage, "--preset", "cpu")
+    _, peak = measured("dvc", "repro", every=3, cwd=workspace)
     print(f"\n{(workspace / 'outputs' / 'summary.txt').read_text()}")
     if withheld:
         print(_pseudo_label_quality(workspace, catalogue, withheld))

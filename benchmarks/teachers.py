@@ -5,17 +5,16 @@ Weights are random, which changes no timing. With the temporal ensemble, a frame
 
 import argparse
 import math
-import platform
 import re
 import shlex
 import subprocess
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import torch
 
+from benchmarks.hardware import hardware
 from data.geometry import Size
 from heatmaps.losses import LOSSES, Loss
 from heatmaps.network import HeatmapNetwork
@@ -25,15 +24,6 @@ from teachers.whole_frame import WholeFrameRunner
 SIZES = {"small": (128, 64), "large": (512, 288)}
 DEFAULT_NETWORKS = ["tracknet_v3", "totnet", "wasb", "tracknet_v3:16:2", "tracknet_v3:16:4", "totnet:8:4"]
 _MOST_WINDOWS = 256
-
-
-def hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}"
-    cpuinfo = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    name, vectors = model[1] if model else platform.machine(), torch.backends.cpu.get_cpu_capability()
-    return f"{name}, {vectors}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
 def seconds_a_window(run: Callable[[int], object], seconds: float) -> float:
@@ -99,7 +89,7 @@ def peer_seconds(peer: str, size: Size, device: torch.device, seconds: float) ->
     return seconds_a_window(lambda count: [session.run(None, feed) for _ in range(count)], seconds)
 
 
-def _arguments() -> argparse.Namespace:
+def _arguments(given: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "networks", nargs="*", default=DEFAULT_NETWORKS, help="ARCH or ARCH:WIDTH:STEM_STRIDE"
@@ -115,7 +105,7 @@ def _arguments() -> argparse.Namespace:
         help="another implementation of the network NAME; a command is given {width} and {height}, "
         "and prints its seconds a window last",
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(given)
     for name in arguments.networks:
         if not re.fullmatch(rf"({'|'.join(NETWORKS)})(:[1-9]\d*){{0,2}}", name):
             parser.error(f"unknown network {name!r}; choose from {', '.join(NETWORKS)}")
@@ -129,8 +119,8 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> None:
-    arguments = _arguments()
+def main(given: list[str] | None = None) -> None:
+    arguments = _arguments(given)
     device, seconds = arguments.device, arguments.seconds
     print(hardware(device))
     # All baselines come first, because a runner also changes how the process allocates memory.

@@ -16,7 +16,7 @@ _BALL_MARGIN = 6
 _MAX_SMEAR = 6.0
 _HIDDEN = 2
 _FLYING_SPEED = 2.0
-_MISSED_BOOST = float(__import__("os").environ.get("BOOST", 4))
+_MISSED_BOOST = 4
 
 
 class Sample(NamedTuple):

@@ -57,7 +57,7 @@ def online(found: Candidates, evidence: np.ndarray) -> np.ndarray:
     return odds / odds.sum(1, keepdims=True)
 
 
-def path(found: Candidates, evidence: np.ndarray, motion: Motion = Motion()) -> np.ndarray:  # noqa: B008
+def path(found: Candidates, evidence: np.ndarray, motion: Motion = Motion()) -> np.ndarray:
     """Weigh every path through the candidates of a shot, past and future."""
     odds, xy = _odds(found, evidence), found.reference_xy
     # A repeated frame would look like a ball that stops dead, so it takes its original's answer.

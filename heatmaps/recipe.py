@@ -27,3 +27,10 @@ class Recipe:
     """Whether badly localised samples get soft targets late in training."""
     rectify: bool = False
     """Whether InpaintNet fills short gaps in the track."""
+
+    def __post_init__(self) -> None:
+        for name in ("occlusion", "blur", "paste"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise ValueError(f"{name}={getattr(self, name)} must be a share, from 0 to 1")
+        if min(self.mixup, *self.visibility_weights) < 0:
+            raise ValueError("mixup and visibility_weights cannot be negative")

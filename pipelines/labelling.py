@@ -96,6 +96,11 @@ class Plan:
                 parts[clip.match, source.name].append(Audit(**{k: Counter(v) for k, v in counts.items()}))
         return {key: Audit.total(audits) for key, audits in parts.items()}
 
+    def with_fallbacks(self, audits: dict[tuple[str, str], Audit]) -> "Plan":
+        assert self.cascade is not None
+        failed = {key: audit.failed(self.cascade.max_disagreement) for key, audit in audits.items()}
+        return replace(self, fallbacks={key: cases for key, cases in failed.items() if cases})
+
 
 def _units(clips: list[Clip]) -> Iterator[tuple[Clip, range]]:
     return ((clip, part) for clip in clips for part in segments(clip.frames))
@@ -181,11 +186,15 @@ def label(plan: Plan, clips: list[Clip], compute: Compute) -> tuple[Plan, list[d
     if plan.cascade is None:
         return plan, []
     audits = plan.audits(clips)
-    failed = {key: audit.failed(plan.cascade.max_disagreement) for key, audit in audits.items()}
-    plan = replace(plan, fallbacks={key: cases for key, cases in failed.items() if cases})
+    plan = plan.with_fallbacks(audits)
     _run(plan, clips, compute)
     return plan, [
-        {"match": match, "teacher": teacher, "fell_back": failed[match, teacher], **vars(audit)}
+        {
+            "match": match,
+            "teacher": teacher,
+            "fell_back": plan.fallbacks.get((match, teacher), []),
+            **vars(audit),
+        }
         for (match, teacher), audit in audits.items()
     ]
 

@@ -18,6 +18,7 @@ from data.scoring import Tolerance
 from data.simulator import Simulation
 from data.terms import Terms
 from heatmaps.checks import check_recipe
+from heatmaps.linking import LINKERS
 from heatmaps.network import HeatmapNetwork
 from heatmaps.recipe import Recipe
 from pipelines.cluster import Compute
@@ -52,10 +53,17 @@ class _Trained(_Strict):
 
     def changed(self, recipe: Recipe) -> Recipe:
         _refuse_unknown("recipe", self.recipe, [field.name for field in fields(Recipe)])
-        return TypeAdapter(Recipe).validate_python(vars(recipe) | self.recipe)
+        changed = TypeAdapter(Recipe).validate_python(vars(recipe) | self.recipe)
+        _refuse_unknown("recipe.linker", [changed.linker], list(LINKERS))
+        return changed
 
     def check(self, build: Callable[..., HeatmapNetwork], recipe: Recipe, size: Size) -> None:
         _refuse_unknown("network", self.network, list(inspect.signature(build).parameters))
+        for name, value in self.network.items():
+            if type(value) is int and value < (name != "search_depth"):
+                raise ValueError(f"network.{name}={value} is too small")
+        if not self.train.steps:
+            raise ValueError("train.steps is 0, but there are no weights to use")
         try:
             with torch.device("meta"):
                 network = build(**self.network)
@@ -93,8 +101,6 @@ class TeacherSettings(_Trained):
             raise ValueError(
                 "`network` comes from the weights; set it with `balldistill import-weights --option`"
             )
-        if self.arch and not self.weights and not self.train.steps:
-            raise ValueError("train.steps is 0, but there are no weights to use")
         self.changed(Recipe())
         return self
 
@@ -131,6 +137,8 @@ class Settings(_Strict):
                 raise ValueError(f"{name}: {error}") from error
         if shared := self.teachers.keys() & self.students.keys():
             raise ValueError(f"{shared.pop()} names both a teacher and a student")
+        if "fused" in self.teachers | self.students:
+            raise ValueError("`fused` names the fused labels, so no model can have that name")
         if self.label.cascade:
             networks = [name for name, teacher in self.teachers.items() if teacher.is_network]
             _refuse_unknown("label.cascade.scout", [self.label.cascade.scout], networks)

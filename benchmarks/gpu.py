@@ -1,0 +1,41 @@
+"""The GPU path, with torch and numpy alone: teachers against eager float32, students with and without a graph."""
+
+import argparse
+
+import numpy as np
+import torch
+
+from benchmarks import teachers
+from students.follow import Following
+from students.network import STUDENT_RECIPE, Student
+from students.step import Step
+from students.torch_tracker import TorchTracker
+
+STUDENTS = {
+    "fast": {"width": 16, "search_depth": 0, "crops": 4},
+    "accurate": {"width": 32, "search_depth": 2, "crops": 8},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("networks", nargs="*", help="as for benchmarks.teachers")
+    arguments = parser.parse_args()
+    teachers.main(["--device", arguments.device, *arguments.networks])
+    frames = np.random.default_rng(0).integers(0, 256, (16, 288, 512), np.uint8)
+    print("\n| student | eager ms | CUDA graph ms | ratio | largest difference |\n|---|--:|--:|--:|--:|")
+    for name, options in STUDENTS.items():
+        step, costs, answers = Step(Student(**options), STUDENT_RECIPE, (512, 288)), [], []
+        for graphed in (False, True):
+            tracker = TorchTracker(step, Following(), torch.device(arguments.device), graphed)
+            answers.append(np.array([tracker.step(frame).copy() for frame in frames]))
+            costs.append(
+                teachers.seconds_a_window(lambda n, t=tracker: [t.step(frames[0]) for _ in range(n)], 1)
+            )
+        ratio, difference = costs[0] / costs[1], np.abs(answers[0] - answers[1]).max()
+        print(f"| {name} | {costs[0] * 1000:.2f} | {costs[1] * 1000:.2f} | {ratio:.1f}x | {difference:.1e} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+
+from data.sampling import Sampler
+from heatmaps.recipe import Recipe
+from pipelines.training.loop import Training
+from pipelines.training.material import as_labelled, cached_shots
+from pipelines.training.schedule import Schedule
+from students.network import Student
+from teachers.networks import NETWORKS
+from tests.dots import CPU, SIZE, STUDENT, corpus_of
+
+SHORT = Schedule(steps=9, epochs=3, batch=4, crop=32, survey_frames=4)
+
+
+def centroid(picture):
+    light = (picture.astype(float) - 0.5 * (picture.max() + np.median(picture))).clip(0)
+    y, x = np.indices(light.shape)
+    return np.array([(light * x).sum(), (light * y).sum()]) / light.sum()
+
+
+@pytest.mark.parametrize("clip", range(3))
+@pytest.mark.parametrize("augment", [{}, {"blur": 1}, {"paste": 1}], ids=str)
+def test_labels_stay_on_the_ball_in_every_frame_of_a_crop(trained, tmp_path, clip, augment):
+    window = NETWORKS["tracknet_v3"].build(width=1, frames=4).window
+    sampler = Sampler(corpus_of(trained.labelled[clip : clip + 1], tmp_path, window), 48, **augment)
+    batch = sampler.batch(0, 0, range(80))
+    inside = np.nonzero((np.abs(batch.xy - 24) < 16).all(2))
+    errors = np.array(
+        [centroid(batch.pictures[b, 1 + m, ..., 0]) - batch.xy[b, m] for b, m in zip(*inside, strict=True)]
+    )
+    assert len(errors) > 60
+    assert np.abs(np.median(errors, axis=0)).max() < 0.08
+    assert np.quantile(np.linalg.norm(errors, axis=1), 0.9) < 0.5
+
+
+def test_occlusion_hides_the_ball_keeps_its_place_and_leaves_the_other_frames(trained, tmp_path):
+    corpus = corpus_of(trained.labelled[:1], tmp_path, NETWORKS["totnet"].build(width=1).window)
+    plain, hidden = (Sampler(corpus, 48, occlusion=share).batch(0, 0, range(40)) for share in (0, 1))
+    np.testing.assert_array_equal(plain.xy, hidden.xy)
+    inside = (np.abs(plain.xy[:, 0] - 24) < 18).all(1)
+    assert (hidden.hiddenness[inside] == 2).all() and not plain.hiddenness.any()
+    brightest = hidden.pictures[inside].max((2, 3, 4))
+    assert (brightest[:, 2] < 140).mean() > 0.9 and (brightest[:, 1] > 160).mean() > 0.8
+
+
+def test_unknown_frames_are_never_taught(trained, tmp_path):
+    clip, truth = trained.labelled[0]
+    sparse = truth.only(np.arange(len(truth)) % 5 == 0)
+    window = NETWORKS["tracknet_v2"].build(width=1).window
+    batch = Sampler(corpus_of([(clip, sparse)], tmp_path, window), 32).batch(0, 0, range(50))
+    assert (batch.weight.sum(1) >= 1).all() and (batch.weight == 0).mean() > 0.5
+    assert np.isnan(batch.xy[batch.weight == 0]).all()
+
+
+def test_a_heavier_frame_is_drawn_more_often(trained, tmp_path):
+    corpus = corpus_of(trained.labelled[:1], tmp_path, Student().window)
+    corpus.sampling_weight[10], corpus.hiddenness[10] = 61, 1
+    drawn = Sampler(corpus, 32).batch(0, 0, range(400)).hiddenness.mean()
+    assert drawn == pytest.approx(0.55 * 0.5, abs=0.07)
+
+
+def test_the_frame_cache_keeps_to_its_budget_and_decodes_once(trained, tmp_path):
+    taught, window = as_labelled(trained.labelled), Student().window
+    shots = cached_shots(taught, tmp_path, tmp_path, SIZE, window, budget_bytes=5.5e6)
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.npy")}
+    assert len(shots) == 2 and sum(path.stat().st_size for path in written) < 5.5e6
+    cached_shots(taught, tmp_path, tmp_path, SIZE, window, budget_bytes=5.5e6)
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.npy")} == written
+
+
+def test_resuming_gives_the_same_weights(trained, tmp_path):
+    def start():
+        torch.manual_seed(0)
+        student = Student(**STUDENT)
+        return Training(
+            student,
+            Recipe(hlsm=True),
+            SHORT,
+            corpus_of(trained.labelled, tmp_path, student.window),
+            None,
+            CPU,
+        )
+
+    whole, cut_off, resumed = start(), start(), start()
+    list(whole.epochs())
+    next(cut_off.epochs())
+    torch.save(cut_off.state(), tmp_path / "state.pt")
+    resumed.restore(torch.load(tmp_path / "state.pt", weights_only=True))
+    assert [figures["step"] for figures in resumed.epochs()] == [6, 9]
+    torch.testing.assert_close(resumed.network.state_dict(), whole.network.state_dict())
+
+
+def test_hlsm_softens_the_badly_localised_samples_from_its_epoch_on(trained, tmp_path):
+    corpus = corpus_of(trained.labelled[:1], tmp_path, trained.student.window)
+    corpus.xy[20:30] += (3, 0)
+    schedule = Schedule(steps=6, epochs=6, batch=16, crop=32, learning_rate=1e-9, survey_frames=0)
+    training = Training(deepcopy(trained.student), Recipe(hlsm=True), schedule, corpus, None, CPU)
+    counts = [figures["soft_targets"] for figures in training.epochs()]
+    assert counts[:3] == [0, 0, 0] and 10 <= counts[3] <= 13
+    assert training.sampler.soft[20:30].all()

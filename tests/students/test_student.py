@@ -1,0 +1,158 @@
+import re
+import subprocess
+import sys
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+from data.errors import InputError
+from data.shots import Shot
+from data.video import Frame
+from heatmaps.losses import LOSSES
+from pipelines.training.lessons import to_pictures
+from students.export import to_onnx
+from students.follow import MEMORY, Following, follow
+from students.readout import READOUTS
+from students.step import Step
+from students.torch_tracker import TorchTracker
+from students.tracker import Tracker
+from tests.dots import CPU, SIZE, dot_clip, dot_frames
+
+ROOT = Path(__file__).parents[2]
+
+
+def grey_dots(frames, seed=7, absent=()):
+    pictures, truth = dot_frames(SIZE, frames, seed, absent)
+    return [np.ascontiguousarray(picture[..., :1]) for picture in pictures], truth
+
+
+def answers(tracker, frames, fps=None):
+    tracker.reset(fps)
+    return np.array([tracker.step(frame) for frame in frames])
+
+
+def test_later_frames_cannot_change_earlier_answers(trained):
+    frames, _ = grey_dots(30)
+    other, _ = grey_dots(30, seed=8)
+    tracker = Tracker(trained.files.student)
+    first, second = (
+        tracker.track_frames((Frame(i / 30, pixels) for i, pixels in enumerate(clip)), SIZE)
+        for clip in (frames, frames[:18] + other[18:])
+    )
+    np.testing.assert_array_equal(first.xy[:18], second.xy[:18])
+    np.testing.assert_array_equal(first.confidence[:18], second.confidence[:18])
+    assert not np.allclose(first.xy[18:], second.xy[18:], equal_nan=True)
+
+
+def test_onnx_and_pytorch_agree(trained):
+    frames, _ = grey_dots(40, absent=range(20, 26))
+    exported = answers(Tracker(trained.files.student), frames)
+    in_torch = TorchTracker(Step(trained.student, trained.card.recipe, SIZE), Following(), CPU)
+    expected = np.array([in_torch.step(frame[..., 0]) for frame in frames])
+    seen = expected[:, 2] > 0.5
+    assert 25 < seen.sum() < 40
+    np.testing.assert_allclose(exported[:, 2], expected[:, 2], atol=1e-3)
+    np.testing.assert_allclose(exported[seen, :2], expected[seen, :2], atol=1e-2)
+    assert np.isnan(exported[~seen, :2]).all()
+
+
+def test_streaming_sees_what_training_saw(trained):
+    frames, truth = grey_dots(20)
+    shot = Shot(0, np.stack(frames), range(20), False)
+    window = np.concatenate([shot.background("running")[-1:], shot.frames[-4:]])
+    with torch.no_grad():
+        peaks = trained.student.peaks(to_pictures(window[None], CPU), LOSSES["softmax"], 1)
+    streamed = answers(Tracker(trained.files.student), frames)[-1, :2]
+    np.testing.assert_allclose(streamed, peaks.xy_NK2[0, 0], atol=0.1)
+    np.testing.assert_allclose(streamed, truth.xy[-1], atol=1)
+
+
+def test_it_says_no_ball(trained):
+    frames, truth = grey_dots(40, absent=range(15, 30))
+    found = ~np.isnan(answers(Tracker(trained.files.student), frames)[:, 0])
+    assert (found == truth.has_ball).mean() > 0.9
+
+
+def test_the_file_scales_and_greys_any_frame_itself(trained):
+    pictures, truth = dot_frames((400, 226), 20, seed=7)
+    error = answers(Tracker(trained.files.student), pictures)[4:, :2] - truth.xy[4:]
+    assert np.abs(error.mean(0)).max() < 1
+
+
+def test_a_higher_frame_rate_is_tracked_at_the_pace_of_training(trained):
+    frames, _ = grey_dots(16)
+    tracker = Tracker(trained.files.student)
+    fourfold = answers(tracker, [frame for frame in frames for _ in range(4)], fps=120)
+    np.testing.assert_array_equal(fourfold[2::4], answers(tracker, frames, fps=30))
+
+
+def test_a_much_lower_frame_rate_is_reported(trained, caplog):
+    Tracker(trained.files.student).reset(fps=8)
+    assert "learnt at 30 fps" in caplog.text
+
+
+def test_the_documented_lines_run_it_without_our_packages(trained, tmp_path):
+    (code,) = [
+        c
+        for c in re.findall(r"```python\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
+        if "onnxruntime" in c
+    ]
+    assert len([line for line in code.splitlines() if line]) <= 10
+    _, truth = dot_clip(tmp_path / "match.mp4", (320, 180), 12, seed=7)
+    (tmp_path / "student.onnx").write_bytes(trained.files.student.read_bytes())
+    barred = "import sys; sys.modules.update(dict.fromkeys(['data', 'students', 'heatmaps', 'torch']))\n"
+    printed = subprocess.run(
+        [sys.executable, "-c", barred + code], cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    np.testing.assert_allclose(
+        [float(word) for word in printed.stdout.splitlines()[-1].split()[:2]], truth.xy[-1], atol=3
+    )
+
+
+def test_the_file_is_valid_and_names_no_local_path(trained):
+    onnx.checker.check_model(str(trained.files.student))
+    assert b".py" not in trained.files.student.read_bytes()
+
+
+def test_blur_comes_out_in_the_frames_own_pixels(trained):
+    student = deepcopy(trained.student)
+    angle, half_length = np.radians(30), 5.0
+    with torch.no_grad():
+        student.blur.weight.zero_()
+        student.blur.bias.copy_(torch.tensor([np.cos(2 * angle), np.sin(2 * angle)]) * half_length / 4)
+    model = to_onnx(student, replace(trained.card, predicts_blur=True), Following())
+    pictures, _ = dot_frames((256, 96), 8, seed=7)
+    x, y = 2 * half_length * np.cos(angle), half_length * np.sin(angle)
+    blur = answers(Tracker(model.SerializeToString()), pictures)[-1, 3:]
+    np.testing.assert_allclose(blur, [np.hypot(x, y), np.degrees(np.arctan2(y, x))], rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", READOUTS)
+@pytest.mark.parametrize("normalised", [True, False])
+def test_readouts_find_the_centre(name, normalised):
+    y, x = torch.meshgrid(torch.arange(40.0), torch.arange(40.0), indexing="ij")
+    logits = 1 - ((x - 12.5) ** 2 + (y - 30) ** 2) / 2
+    xy, logit = READOUTS[name](logits[None], normalised)
+    np.testing.assert_allclose(xy[0], (12.5, 30), atol=0.01)
+    assert logit.item() == pytest.approx(1 + np.log(2 * np.pi) if normalised else 0.875, abs=0.01)
+
+
+def test_following_prefers_the_sighting_that_continues_the_track():
+    memory, following = torch.zeros(MEMORY), torch.tensor(Following())
+    for x in (10.0, 20.0, 30.0):
+        _, _, memory = follow(torch.tensor([[x, 50], [200, 9]]), torch.tensor([4.0, -9]), memory, following)
+    rivals = torch.tensor([[200.0, 9], [40, 50]]), torch.tensor([1.0, -1])
+    best, confidence, _ = follow(*rivals, memory, following)
+    assert (best.item(), confidence.item() > 0.5) == (1, True)
+    assert follow(*rivals, torch.zeros(MEMORY), following)[0].item() == 0
+
+
+def test_another_file_is_refused_by_name(tmp_path):
+    (path := tmp_path / "notes.onnx").write_text("hello")
+    with pytest.raises(InputError, match=r"notes\.onnx: not a balldistill student"):
+        Tracker(path)
