@@ -3,8 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from data.scoring import Scores
+from data.scoring import Scores, Tolerance
 from data.terms import Terms
+
+
+def tolerance_text(tolerance: Tolerance) -> str:
+    space = "the source's size" if tolerance.space == "source" else "x".join(map(str, tolerance.space))
+    return f"{tolerance.pixels:g} px at {space}"
 
 
 @dataclass
@@ -18,6 +23,11 @@ class Result:
     terms: list[Terms] = field(default_factory=list)
     caution: str = ""
     """Why its test scores may flatter it."""
+
+    @property
+    def val_f1(self) -> float:
+        """What models are chosen by. It is 0 with no validation labels."""
+        return self.scores.get("val", {}).get("f1", 0.0)
 
     def metrics(self) -> dict[str, float]:
         """The same keys for every model, so that runs can be compared."""
@@ -33,6 +43,12 @@ class Results:
     same_match: bool
     mined: dict[str, Any]
     """Counts of training frames, by `reasons` and by `origins`."""
+
+    def students(self, budget_ms: float | None = None) -> list[Result]:
+        """Those within the latency budget, fastest first so that a tie goes to the faster."""
+        students = [model for model in self.models if model.role == "student"]
+        within = [model for model in students if budget_ms is None or model.cost["latency_ms"] <= budget_ms]
+        return sorted(within, key=lambda model: model.cost["latency_ms"])
 
     def notes(self) -> list[str]:
         notes = list(dict.fromkeys(model.caution for model in self.models if model.role == "teacher"))
