@@ -55,6 +55,7 @@ stages:
       - outputs/candidates
       - outputs/audit.json
       - outputs/fused
+      - outputs/trust.json
       - outputs/mined
       - outputs/students
       - outputs/human/val

@@ -1,4 +1,4 @@
-"""The commands as users run them: start-up, `track` against bare decoding, and growth with a video's length."""
+"""The commands as users run them: start-up, `track` against bare decoding, and growth with length."""
 
 import argparse
 import subprocess

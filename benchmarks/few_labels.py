@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import yaml
 
 from benchmarks.badminton import FEW_LABELS, copy_with_labels
 from benchmarks.processes import measured
@@ -33,22 +34,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path, help="the badminton folder, with its splits.yaml")
     parser.add_argument("workspace", type=Path, help="made if it is not there; else the run goes on")
-    parser.add_argument("--all-labels", action="store_true")
+    parser.add_argument(
+        "--labels", choices=("few", "all", "none"), default="few", help="none also withholds validation's"
+    )
     arguments = parser.parse_args()
     workspace = arguments.workspace
 
     catalogue = build_catalogue(arguments.footage, Path(os.devnull))
     training = {clip.id for clip in catalogue.clips if clip.split == "train"}
-    withheld = set() if arguments.all_labels else training - set(FEW_LABELS)
+    validation = {clip.id for clip in catalogue.clips if clip.split == "val"}
+    withheld = {"few": training - set(FEW_LABELS), "all": set(), "none": training | validation}[
+        arguments.labels
+    ]
     began = time.monotonic()
     if not workspace.exists():
         with tempfile.TemporaryDirectory() as footage:
             copy_with_labels(arguments.footage, Path(footage), withheld)
             measured("balldistill", "init", workspace, "--footage", footage, "--preset", "cpu")
+        if arguments.labels == "none":
+            params = yaml.safe_load((workspace / "params.yaml").read_text())
+            del params["students"]["baseline"]
+            (workspace / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     _, peak = measured("dvc", "repro", every=3, cwd=workspace)
     print(f"\n{(workspace / 'outputs' / 'summary.txt').read_text()}")
     if withheld:
-        print(_pseudo_label_quality(workspace, catalogue, withheld))
+        print(_pseudo_label_quality(workspace, catalogue, withheld & training))
     print(f"{(time.monotonic() - began) / 60:.1f} minutes and {peak / 1e9:.1f} GB on {os.cpu_count()} cores.")
 
 

@@ -1,4 +1,4 @@
-"""The GPU path, with torch and numpy alone: teachers against eager float32, students with and without a graph."""
+"""The GPU path, with torch and numpy alone: teachers and students against plain eager execution."""
 
 import argparse
 

@@ -4,7 +4,9 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from data.scoring import score
 from data.shots import segments
 from data.track import Track
 from data.video import Video
-from pipelines.labelling import Plan, Worker, network_source
+from pipelines.labelling import Plan, Worker, label, network_source
 from pipelines.settings import Settings, load_settings
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
@@ -40,7 +42,7 @@ def _bare_loop(plan: Plan, clips: list[Clip]) -> float:
     return _timed(lambda: [worker.label(clip, part) for clip in clips for part in segments(clip.frames)])
 
 
-def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> Audit:
+def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> None:
     """Whole frames by the heavy teachers against the cascade, with its scout, audit and fall-backs."""
     validation, test = workspace.labelled("val"), workspace.labelled("test")
     clips = [clip for clip, _ in validation + test]
@@ -70,11 +72,17 @@ def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> Au
             cells = " | ".join(f"{scores[key]:.3f}" if key in scores else "-" for key in _SCORES)
             print(f"| {route} | {1000 * cost / frames:.1f} | {name} | {cells} |")
     audit = Audit.total(audits.values())
+    print(f"\nThe cascade is {seconds['whole frames'] / seconds['cascade']:.1f}x as fast.")
     print(
-        f"\nThe cascade is {seconds['whole frames'] / seconds['cascade']:.1f}x as fast. Fall-backs: {plan.fallbacks}"
+        f"Of {audit.audited.total()} audited frames, {audit.disagreed.total()} disagreed: {plan.fallbacks=}",
+        flush=True,
     )
-    print(f"Of {audit.audited.total()} audited frames, {audit.disagreed.total()} disagreed.", flush=True)
-    return audit
+
+
+def _seconds_each(labeller: NetworkLabeller, segment: Segment, count: int, side: int | None) -> float:
+    rows, centres = np.arange(count), np.zeros((count, 2))
+    labeller.crops(segment, rows[: count // 2], centres[: count // 2], side)
+    return _timed(lambda: labeller.crops(segment, rows, centres, side)) / count
 
 
 def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
@@ -95,14 +103,10 @@ def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
         for seed, (piece, found) in enumerate(zip(pieces, scouted, strict=True)):
             run_cascade(small, piece, found, cascade, seed)
         full = NetworkLabeller(Teacher.untrained(replace(small.card, options={}, inpaint_width=0)), device)
-        rows, centres = np.arange(20, 36), np.full((16, 2), 140.0)
-        costs = []
-        for count, side in ((16, cascade.crop), (2, None)):
-            full.crops(pieces[0], rows[: count // 2], centres[: count // 2], side)
-            costs.append(
-                _timed(lambda n=count, s=side, f=full: f.crops(pieces[0], rows[:n], centres[:n], s)) / count
-            )  # noqa: B023
-        crop, window = costs
+        crop, window = (
+            _seconds_each(full, pieces[0], 16, cascade.crop),
+            _seconds_each(full, pieces[0], 2, None),
+        )
         whole += window * clip.frames
         cascaded += crop * small.crop_count + window * small.window_count
         print(
@@ -144,16 +148,12 @@ def reduced_precision(plan: Plan, clips: list[Clip]) -> None:
             )
             same.extend((np.linalg.norm(a.xy - b.xy, axis=1) <= 0.5) | ~(a.has_ball | b.has_ball))
         print(
-            f"{source.name}: bfloat16 and float32 agree within 0.5 px on {np.mean(same):.2%} of {len(same)} frames"
+            f"{source.name}: reduced precision is within 0.5 px on {np.mean(same):.2%} of {len(same)} frames"
         )
 
 
 def through_ray(plan: Plan, clips: list[Clip], settings: Settings) -> None:
     """From the first finished segment to the last, against the same workers as plain processes."""
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    from pipelines.labelling import label
 
     def rate(used: Plan) -> float:
         done = sorted(
@@ -172,9 +172,7 @@ def through_ray(plan: Plan, clips: list[Clip], settings: Settings) -> None:
     ) as pool_:
         list(pool_.map(_label_unit, units))
     label(on_ray, clips, settings.compute)
-    print(
-        f"Ray labels {rate(on_ray):.0f} frames a second, {rate(on_ray) / rate(bare):.0%} of the bare loops' rate."
-    )
+    print(f"Ray: {rate(on_ray):.0f} frames a second, {rate(on_ray) / rate(bare):.0%} of the bare loops' rate")
 
 
 _workers: list[Worker] = []

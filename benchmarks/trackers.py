@@ -157,9 +157,8 @@ def main() -> None:
             "totnet without its measures": ("totnet", without),
             "blurball": ("blurball", {}),
         }
-        print(
-            f"\n{streak_errors(compare(cache / 'simulated', cache, entries, 2 * arguments.seconds)['blurball'])}"
-        )
+        tracks = compare(cache / "simulated", cache, entries, 2 * arguments.seconds)
+        print(f"\n{streak_errors(tracks['blurball'])}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import numpy as np
 
 from data.augment import Occlude, Smear, transplant
 from data.corpus import Corpus
+from data.drawn_balls import draw_flight
 
 _BALL_SHARE = 0.55
 _FALSE_PEAK_SHARE = 0.3
@@ -44,7 +45,7 @@ class Sampler:
     def __init__(
         self, corpus: Corpus, crop: int | None, occlusion: float = 0.0, blur: float = 0.0, paste: float = 0.0
     ) -> None:
-        """`crop` is the side of a sample, or None for whole frames."""
+        """`crop` is the side of a sample, or None for whole frames. A corpus with no ball gets drawn ones."""
         self.corpus, self.occlusion, self.blur, self.paste = corpus, occlusion, blur, paste
         self.sides = np.array((crop, crop) if crop else corpus.size)
         self.false_peaks = np.empty((0, 3))
@@ -67,6 +68,8 @@ class Sampler:
 
     def _subject(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
         corpus, kind = self.corpus, rng.random()
+        if not len(corpus.ball_rows):
+            kind = _BALL_SHARE + kind * (1 - _BALL_SHARE)
         if kind < _BALL_SHARE:
             row = corpus.ball_rows[np.searchsorted(self._ball_odds, rng.random() * self._ball_odds[-1])]
             return row, corpus.xy[row]
@@ -107,6 +110,9 @@ class Sampler:
         if rng.random() < self.paste and len(self._flying_rows):
             crop = self._with_ball(rng, crop, place)
         stack, rows, xy, stretch = crop
+        if not len(corpus.ball_rows) and rng.random() < _BALL_SHARE:
+            at = _BALL_MARGIN + rng.random(2) * (self.sides - 2 * _BALL_MARGIN)
+            xy = draw_flight(stack[-window.frames :], place, at, rng)
         streak, hiddenness = corpus.streak[rows] * stretch, corpus.hiddenness[rows]
         if rng.random() < self.blur:
             smears = corpus.velocity[rows] * stretch * rng.uniform(0.1, 0.3)

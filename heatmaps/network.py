@@ -33,7 +33,7 @@ class HeatmapNetwork(nn.Module):
     croppable: bool = True
     """Whether a crop of a frame is a meaningful input."""
     local: bool = True
-    """Whether a pixel's answer depends only on its surroundings, so that a crop is answered like the frame."""
+    """Whether a pixel's answer depends only on its surroundings, which the cascade needs."""
     graded: bool = False
     """Whether `cost` can give a graded loss its grey levels."""
 

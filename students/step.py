@@ -15,7 +15,7 @@ _RUN = 32
 
 
 class Step(nn.Module):
-    """Takes a grey uint8 frame (H, W) at the student's size, a `Following`, and the state, which starts as zeros.
+    """Takes a grey uint8 frame (H, W) at the student's size, a `Following`, and the state, at first zeros.
 
     Gives x, y, confidence and the two numbers of `Sightings.blur_BK2`, then the next state.
     """

@@ -18,6 +18,7 @@ _SAME_BALL = 4.0
 _UNSEEN_SCORE = 0.01
 _CALIBRATION_FRAMES = 4000
 _TRUSTED = 0.5
+_FLIGHT_FRAMES, _FLIGHT_SPAN, _FASTEST = 6, 25.0, 45.0
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,17 @@ def fuse(clip: Pool, trust: Trust, time: np.ndarray, inpaint: InpaintNet | None 
     track.confidence[track.state == State.ABSENT] *= trust.absent
     track.confidence[track.origin == FILLED] = trust.filled
     return track.only(track.known & (track.confidence >= _TRUSTED))
+
+
+def flights(track: Track) -> Track:
+    """Keep only what flies like a ball. With no validation labels, nothing else vouches for it."""
+    scale, keep = 512 / max(track.size), np.zeros(len(track), bool)
+    seen = np.flatnonzero(track.has_ball)
+    gaps = np.diff(seen)
+    jumps = np.linalg.norm(np.diff(track.xy[seen], axis=0), axis=1) * scale / gaps
+    for run in np.split(seen, np.flatnonzero((gaps > 3) | (jumps > _FASTEST)) + 1):
+        keep[run] = len(run) >= _FLIGHT_FRAMES and np.ptp(track.xy[run], axis=0).max() * scale >= _FLIGHT_SPAN
+    return track.only(keep)
 
 
 def calibrate(

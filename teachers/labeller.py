@@ -145,7 +145,7 @@ def _merge(found: Candidates, row: int, xy: np.ndarray, score: np.ndarray, strea
 
 
 class FunctionLabeller:
-    """A user's own tracker: it takes one shot's RGB frames, and gives positions (N, K, 2) and scores (N, K)."""
+    """A user's own tracker: one shot's RGB frames in, positions (N, K, 2) and scores (N, K) out."""
 
     def __init__(self, track: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], size: Size) -> None:
         self._track, self._size = track, size

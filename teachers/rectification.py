@@ -81,7 +81,8 @@ def train_rectifier(network: InpaintNet, tracks: list[Track], seed: int) -> bool
         place = np.arange(WINDOW) - (WINDOW - lengths) // 2
         gap = (place >= 0) & (place < lengths)
         seen = np.where(gap[..., None], np.nan, truth + rng.normal(0, 0.001 * size[0], truth.shape))
-        error = (_redraw(network, seen, size, residual=True) - torch.from_numpy(truth))[torch.from_numpy(gap)].norm(dim=1)
+        offsets = _redraw(network, seen, size, residual=True) - torch.from_numpy(truth)
+        error = offsets[torch.from_numpy(gap)].norm(dim=1)
         optimiser.zero_grad()
         error.add(1).log().mean().backward()
         optimiser.step()

@@ -10,5 +10,5 @@ from pipelines.commands.outputs import check_label_output
 def run(labels: Path, video: Path, out: Path, format: str | None) -> None:
     source = Video(video)
     track = read_labels(labels, source)
-    check_label_output(out, source, format)
+    check_label_output(out, source, format, track)
     write_labels(track, out, format, video.name)

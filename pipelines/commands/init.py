@@ -1,6 +1,7 @@
 """Make a workspace: a git and DVC repository with a pipeline, settings and footage, and no code."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -43,8 +44,9 @@ def run(folder: Path, footage: Path | None, preset: str | None) -> None:
     for name in ("params.yaml", "dvc.yaml", *(["footage"] if footage and not in_place else [])):
         if (folder / name).exists():
             raise InputError(f"{folder / name}: exists already, and init overwrites nothing")
+    labelled = True
     if footage:
-        find_clips(footage)
+        labelled = any(found.labels for found in find_clips(footage))
         if not in_place and footage.resolve() in target.resolve().parents:
             raise InputError(f"{folder}: a workspace cannot lie inside its footage folder, {footage}")
     presets = files("pipelines") / "presets"
@@ -52,6 +54,8 @@ def run(folder: Path, footage: Path | None, preset: str | None) -> None:
     if footage and preset == "demo":
         start, stop = params.index("footage:"), params.index("size:")
         params = f"{params[:start]}footage:\n  path: footage\nsimulate: null\n{params[stop:]}"
+    if not labelled:
+        params = re.sub(r"  baseline:\n(    .*\n)+", "", params)
 
     folder.mkdir(parents=True, exist_ok=True)
     _call(folder, "git", "init", "--quiet")

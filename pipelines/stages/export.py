@@ -19,7 +19,7 @@ _THRESHOLDS = (0.0, 1.0, -1.0, 2.0, -2.0, -3.5)
 
 
 def _validation(workspace: Workspace, settings: Settings) -> list[tuple[list[Frame], Track]]:
-    """A bounded stretch of each clip, from its first labelled ball. With no validation labels, of fused ones."""
+    """A bounded stretch of each clip, from its first ball. Fused labels stand in if there are no others."""
     labelled = workspace.labelled("val") or [
         (clip, Track.load(workspace.clip_file("fused", clip)))
         for clip in workspace.clips()

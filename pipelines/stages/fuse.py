@@ -10,7 +10,7 @@ from data.video import Video
 from heatmaps.candidates import Candidates
 from pipelines.settings import Settings
 from pipelines.workspace import Workspace
-from teachers.fusion import Pool, Trust, calibrate, fuse, pool
+from teachers.fusion import Pool, Trust, calibrate, flights, fuse, pool
 from teachers.weights import Teacher
 
 
@@ -37,4 +37,5 @@ def run(workspace: Workspace, settings: Settings) -> None:
     write_json(workspace.outputs / "trust.json", summary)
     for clip in tqdm(workspace.clips(), "fuse", unit="clip", delay=1):
         times = Video(workspace.root / settings.footage.path / clip.video).times
-        fuse(pooled(clip), trust, times, inpaint).save(workspace.clip_file("fused", clip))
+        track = fuse(pooled(clip), trust, times, inpaint)
+        (track if validation else flights(track)).save(workspace.clip_file("fused", clip))

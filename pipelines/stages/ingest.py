@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 
 from data.catalogue import build_catalogue, save_clips
+from data.errors import InputError
 from data.label_checks import likely_lag
 from data.review.merging import with_reviews
 from data.review.store import REVIEWS
@@ -13,6 +14,8 @@ from pipelines.workspace import Workspace
 
 log = logging.getLogger(__name__)
 _LAG_CHECKS = 40
+_SCENERY_CLIPS = 16
+"""With no labels, teachers learn from balls drawn into this many clips."""
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
@@ -25,6 +28,20 @@ def run(workspace: Workspace, settings: Settings) -> None:
         save_clips(clips, workspace.outputs / "human" / split / "clips.index")
         for clip in clips:
             labels[clip.id].save(workspace.clip_file(f"human/{split}", clip))
+    training = sorted(
+        (clip for clip in catalogue.clips if clip.split == "train"), key=lambda clip: clip.sha256
+    )
+    if not training:
+        raise InputError(f"{footage}: no clip is on the training side")
+    unlabelled = not any(clip.id in labels for clip in training)
+    save_clips(
+        training[:_SCENERY_CLIPS] * unlabelled, workspace.outputs / "human" / "train" / "scenery.index"
+    )
+    for name, student in settings.students.items():
+        if unlabelled and student.labels == "human":
+            raise InputError(
+                f"{footage}: no training clip has labels, so remove students.{name} from params.yaml"
+            )
     labelled = [clip for clip in catalogue.clips if clip.labels]
     for clip in labelled[:: len(labelled) // _LAG_CHECKS + 1]:
         if lag := likely_lag(Video(footage / clip.video), catalogue.labels[clip.id]):

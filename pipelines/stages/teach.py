@@ -1,10 +1,12 @@
 """Train, fine-tune or take over one teacher, and choose its threshold on the validation clips."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
+from data.catalogue import load_clips
 from data.errors import InputError
 from data.scoring import score
 from heatmaps.checks import check_recipe
@@ -14,7 +16,7 @@ from pipelines.labelling import Plan, label, network_source
 from pipelines.settings import Settings, TeacherSettings
 from pipelines.tracking import Run, open_run
 from pipelines.training.job import Job, train
-from pipelines.training.material import as_labelled
+from pipelines.training.material import as_labelled, as_scenery
 from pipelines.workspace import Workspace
 from teachers.hub import resolve_weights
 from teachers.networks import NETWORKS
@@ -23,6 +25,7 @@ from teachers.rectification import train_rectifier
 from teachers.tracks import teacher_track, tune
 from teachers.weights import Card, Teacher
 
+log = logging.getLogger(__name__)
 _INPAINT_WIDTH = 16
 
 
@@ -50,7 +53,12 @@ def _starting_point(workspace: Workspace, settings: Settings, name: str) -> Teac
 def _trained(teacher: Teacher, key: str, workspace: Workspace, settings: Settings, run: Run) -> Teacher:
     card, schedule = teacher.card, settings.teachers[teacher.card.name].train
     taught, validation = (as_labelled(workspace.labelled(split)) for split in ("train", "val"))
-    job = Job(card.name, key, teacher.network, card.recipe, schedule, card.size)
+    scenery = as_scenery(load_clips(workspace.outputs / "human" / "train" / "scenery.index"))
+    if scenery and settings.teachers[card.name].weights:
+        log.info("%s: there are no labels to fine-tune on, so its weights are used as they are", card.name)
+        return teacher
+    taught = taught or scenery
+    job = Job(card.name, key, teacher.network, card.recipe, schedule, card.size, drawn_balls=bool(scenery))
     train(job, taught, validation, workspace.root / settings.footage.path, workspace, settings.compute, run)
     card = replace(
         card,

@@ -40,6 +40,8 @@ class Job:
     recipe: Recipe
     schedule: Schedule
     size: Size
+    drawn_balls: bool = False
+    """Whether to go ahead with no ball in the labels, on balls drawn into the frames."""
 
 
 def train(
@@ -51,10 +53,10 @@ def train(
     compute: Compute,
     run: Run,
 ) -> list[tuple[str, int]]:
-    """Leave the trained weights in `job.network`. Returns the clips and frames that HLSM gave soft targets."""
+    """Leaves the weights in `job.network`. Returns the clips and frames that HLSM gave soft targets."""
     if leaked := [entry.clip.id for entry in taught if entry.clip.split != "train"]:
         raise ValueError(f"held-out clips must not be trained on: {leaked}")
-    if not any((entry.labels.has_ball & (entry.weight > 0)).any() for entry in taught):
+    if not taught or not (job.drawn_balls or any((c.labels.has_ball & (c.weight > 0)).any() for c in taught)):
         raise InputError(f"{job.name}: no training frame has a ball label to learn from")
     folder, cache = workspace.state / "training" / job.key, workspace.state / "frames"
     folder.mkdir(parents=True, exist_ok=True)

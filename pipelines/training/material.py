@@ -15,7 +15,7 @@ from data.frame_cache import bytes_per_frame, cache_segment
 from data.geometry import Size
 from data.motion import one_convention
 from data.shots import CONTEXT_FRAMES, segments
-from data.track import Track
+from data.track import State, Track
 from data.video import Video
 from data.window import Window
 
@@ -36,6 +36,20 @@ def as_labelled(labelled: list[tuple[Clip, Track]]) -> list[TaughtClip]:
     return [
         TaughtClip(clip, track, track.known * 1.0) for (clip, _), track in zip(labelled, tracks, strict=True)
     ]
+
+
+def as_scenery(clips: list[Clip]) -> list[TaughtClip]:
+    """Unlabelled clips to draw balls into. The real ball is too rare in a crop to matter."""
+    taught = []
+    for clip in clips:
+        empty = Track.unknown(np.zeros(clip.frames), clip.size)
+        empty.state[:] = State.ABSENT
+        parts = segments(clip.frames)
+        weight = np.zeros(clip.frames)
+        for part in parts[len(parts) // 8 :: len(parts) // 4 + 1]:
+            weight[part] = 1
+        taught.append(TaughtClip(clip, empty, weight))
+    return taught
 
 
 def cached_shots(

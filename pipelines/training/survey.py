@@ -41,6 +41,8 @@ def false_peaks(network: HeatmapNetwork, loss: Loss, corpus: Corpus, rows: np.nd
     """Row, x, y and score of the peaks that are not the ball."""
     xy, score = _peaks(network, loss, corpus, rows, None, 4)
     on_ball = np.linalg.norm(xy - corpus.xy[rows, None], axis=2) < _CLEAR_OF_BALL
+    # With no labels the real ball is somewhere among the peaks, most likely the first.
+    on_ball[:, 0] |= not len(corpus.ball_rows)
     table = np.dstack([np.broadcast_to(rows[:, None], score.shape), xy, score])
     return table[~on_ball & (score > 0)]
 

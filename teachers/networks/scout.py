@@ -1,4 +1,4 @@
-"""Our own small teacher. It sees two frames each way, and tells the cascade where the heavy ones should look."""
+"""Our own small teacher. It sees two frames each way, and shows the heavy ones where to look."""
 
 import torch
 import torch.nn.functional as F

@@ -55,7 +55,7 @@ def test_slices_are_scored_only_where_the_labels_tell():
 def test_leading_ends_move_to_the_centre_only_when_they_meet_centres():
     centre = track_of([(100 + 20 * i, 50) for i in range(5)])
     centre.half_length[:], centre.angle[:] = 8, 180
-    leading = replace(track_of(centre.xy + (8, 0)), streak="leading")
+    leading = replace(track_of(np.add(centre.xy, (8, 0))), streak="leading")
     assert score([(centre, leading)], Tolerance())["median_error"] == pytest.approx(0, abs=1e-9)
     assert (to_centre(leading).xy[:, 0] < leading.xy[:, 0]).all()
     assert [track.streak for track in one_convention([leading, leading])] == ["leading"] * 2

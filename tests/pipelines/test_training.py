@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from data.corpus import Corpus
 from data.sampling import Sampler
 from heatmaps.recipe import Recipe
 from pipelines.training.loop import Training
-from pipelines.training.material import as_labelled, cached_shots
+from pipelines.training.material import as_labelled, as_scenery, cached_shots
 from pipelines.training.schedule import Schedule
 from students.network import Student
+from teachers.labeller import NetworkLabeller, Segment
 from teachers.networks import NETWORKS
+from teachers.weights import Teacher
 from tests.dots import CPU, SIZE, STUDENT, corpus_of
 
 SHORT = Schedule(steps=9, epochs=3, batch=4, crop=32, survey_frames=4)
@@ -102,3 +105,15 @@ def test_hlsm_softens_the_badly_localised_samples_from_its_epoch_on(trained, tmp
     counts = [figures["soft_targets"] for figures in training.epochs()]
     assert counts[:3] == [0, 0, 0] and 10 <= counts[3] <= 13
     assert training.sampler.soft[20:30].all()
+
+
+def test_with_no_labels_a_teacher_learns_the_real_ball_from_drawn_ones(trained, tmp_path):
+    torch.manual_seed(0)
+    teacher = Teacher.untrained(trained.teacher.card)
+    window, clips = teacher.network.window, [clip for clip, _ in trained.labelled]
+    corpus = Corpus(cached_shots(as_scenery(clips), tmp_path, tmp_path, SIZE, window, 1e9), window)
+    assert not len(corpus.ball_rows)
+    schedule = Schedule(steps=150, epochs=2, batch=24, crop=32, learning_rate=0.01, survey_frames=10)
+    list(Training(teacher.network, Recipe(), schedule, corpus, None, CPU).epochs())
+    found = NetworkLabeller(teacher, CPU).whole(Segment(trained.videos[0], range(50)))
+    assert (np.linalg.norm(found.xy[:, 0] - trained.labelled[0][1].xy[:50], axis=1) < 2).mean() > 0.9

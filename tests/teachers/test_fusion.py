@@ -8,7 +8,7 @@ from data.scoring import Tolerance, score
 from data.track import FILLED, FUSED, State
 from heatmaps.candidates import Candidates, log_odds
 from heatmaps.linking import LINKERS
-from teachers.fusion import Trust, calibrate, fuse, pool
+from teachers.fusion import Trust, calibrate, flights, fuse, pool
 from teachers.networks.inpaintnet import InpaintNet
 from teachers.rectification import MAX_GAP, rectify, train_rectifier
 from tests.dots import track_of
@@ -34,7 +34,8 @@ def guesses(xy, right, seed, scores=(0.6, 0.99)):
 @pytest.fixture(scope="module")
 def inpaint():
     torch.manual_seed(0)
-    assert train_rectifier(network := InpaintNet(8), [track_of(flight(200))], seed=0)
+    network = InpaintNet(8)
+    assert train_rectifier(network, [track_of(flight(200))], seed=0)
     return network
 
 
@@ -130,7 +131,7 @@ def test_fusion_leaves_a_long_gap_empty_and_a_short_one_not_absent(inpaint):
 
 def test_a_leading_end_teacher_is_moved_to_the_centre_and_blur_survives():
     xy = np.c_[np.arange(20, 420, 20), np.full(20, 100)].astype(float)
-    centre, leading = (Candidates.from_track(track_of(at)) for at in (xy, xy + (9, 0)))
+    centre, leading = (Candidates.from_track(track_of(at)) for at in (xy, np.add(xy, (9, 0))))
     leading.point, leading.streak[:] = "leading", (9, 0)
     fused = fuse(pool([centre, leading]), Trust.equal(2), np.arange(20))
     assert fused.streak == "centre"
@@ -143,3 +144,9 @@ def test_candidates_come_back_from_their_file(tmp_path):
     found.cut[3] = found.repeat[5] = True
     found.save(tmp_path / "found.parquet")
     np.testing.assert_equal(vars(Candidates.load(tmp_path / "found.parquet")), vars(found))
+
+
+def test_without_validation_only_flights_are_kept():
+    flying, twitching = flight(20), 100 + np.random.default_rng(0).normal(0, 2, (20, 2))
+    track = track_of(np.concatenate([flying, [(np.nan, np.nan)] * 5, twitching, [(400, 9), (430, 9)]]))
+    assert np.flatnonzero(flights(track).known).tolist() == list(range(20))
