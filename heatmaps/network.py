@@ -1,5 +1,6 @@
 """The contract of every teacher and student network."""
 
+import hashlib
 from typing import NamedTuple
 
 import torch
@@ -45,6 +46,13 @@ class HeatmapNetwork(nn.Module):
         """The strongest peaks in each window's anchor frame."""
         logits = self(pictures_BTCHW)[:, self.window.anchor_map].float()
         return find_peaks(loss.probability(logits), count, loss.normalised)
+
+
+def weights_hash(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def conv_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -69,8 +69,11 @@ class _Trained(_Strict):
                 network = build(**self.network)
         except (TypeError, RuntimeError, ZeroDivisionError) as error:
             raise ValueError(f"network={self.network} cannot be built: {error}") from error
-        check_recipe(network, self.changed(recipe))
-        crop = self.train.crop if network.croppable else 0
+        self.check_fit(network, self.changed(recipe), size)
+
+    def check_fit(self, network: HeatmapNetwork, recipe: Recipe, size: Size) -> None:
+        check_recipe(network, recipe)
+        crop = self.train.crop if network.croppable and self.train.steps else 0
         if any(side % network.size_multiple for side in (*size, crop)) or crop > min(size):
             raise ValueError(
                 f"size and train.crop must be multiples of {network.size_multiple}, and the crop fit"

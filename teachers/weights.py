@@ -1,6 +1,5 @@
 """A teacher's file: safetensors, with a card that says how to use the weights and on what terms."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from data.errors import InputError
 from data.files import atomic, fingerprint
 from data.geometry import Size
 from data.terms import Terms
-from heatmaps.network import HeatmapNetwork
+from heatmaps.network import HeatmapNetwork, weights_hash
 from heatmaps.recipe import Recipe
 from teachers.networks import NETWORKS
 from teachers.networks.inpaintnet import InpaintNet
@@ -85,11 +84,9 @@ class Teacher:
 
     def answers_key(self) -> str:
         """Changes with whatever changes the candidates, and not with the threshold or the terms."""
-        card, digest = self.card, hashlib.sha256()
-        for tensor in self.network.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
+        card = self.card
         reading = card.recipe.loss, card.recipe.decoder, card.streak, card.streak_scale
-        return fingerprint(digest.hexdigest(), card.arch, card.options, card.size, reading)
+        return fingerprint(weights_hash(self.network), card.arch, card.options, card.size, reading)
 
     def _parts(self) -> dict[str, nn.Module]:
         return {"network": self.network, "inpaint": self.inpaint or nn.Identity()}

@@ -32,15 +32,12 @@ def run(workspace: Workspace, settings: Settings, name: str) -> None:
 
     torch.manual_seed(own.train.seed)
     recipe, student = own.changed(STUDENT_RECIPE), Student(**own.network)
-    training_key = workspace.key("distill", name, folder)
-    key = fingerprint(
-        training_key, [about.key for about in teachers], workspace.key("distill", name, "human/val")
-    )
+    key = fingerprint(workspace.key("distill", name, folder, "human/val"), [about.key for about in teachers])
     with open_run(workspace, settings.compute, "student", name, key) as mlflow_run:
         mlflow_run.log_params(own.model_dump(mode="json") | {"recipe": vars(recipe), "size": settings.size})
         mlflow_run.set_tags({"teachers": ", ".join(about.name for about in teachers)})
         mlflow_run.set_terms(terms)
-        job = Job(name, training_key, student, recipe, own.train, settings.size)
+        job = Job(name, student, own.network, recipe, own.train, settings.size)
         footage = workspace.root / settings.footage.path
         soft = train(job, taught, validation, footage, workspace, settings.compute, mlflow_run)
 

@@ -9,7 +9,6 @@ import torch
 from data.catalogue import load_clips
 from data.errors import InputError
 from data.scoring import score
-from heatmaps.checks import check_recipe
 from pipelines.about import About
 from pipelines.cluster import connected
 from pipelines.labelling import Plan, label, network_source
@@ -42,7 +41,7 @@ def _starting_point(workspace: Workspace, settings: Settings, name: str) -> Teac
     card = teacher.card
     card = replace(card, name=name, size=own.size or card.size, recipe=own.changed(card.recipe))
     try:
-        check_recipe(teacher.network, card.recipe)
+        own.check_fit(teacher.network, card.recipe, card.size)
     except ValueError as error:
         raise InputError(f"params.yaml: teachers.{name}: {error}") from error
     inpaint = teacher.inpaint if card.recipe.rectify else None
@@ -50,7 +49,7 @@ def _starting_point(workspace: Workspace, settings: Settings, name: str) -> Teac
     return Teacher(card, teacher.network, inpaint)
 
 
-def _trained(teacher: Teacher, key: str, workspace: Workspace, settings: Settings, run: Run) -> Teacher:
+def _trained(teacher: Teacher, workspace: Workspace, settings: Settings, run: Run) -> Teacher:
     card, schedule = teacher.card, settings.teachers[teacher.card.name].train
     taught, validation = (as_labelled(workspace.labelled(split)) for split in ("train", "val"))
     scenery = as_scenery(load_clips(workspace.outputs / "human" / "train" / "scenery.index"))
@@ -58,7 +57,9 @@ def _trained(teacher: Teacher, key: str, workspace: Workspace, settings: Setting
         log.info("%s: there are no labels to fine-tune on, so its weights are used as they are", card.name)
         return teacher
     taught = taught or scenery
-    job = Job(card.name, key, teacher.network, card.recipe, schedule, card.size, drawn_balls=bool(scenery))
+    job = Job(
+        card.name, teacher.network, card.options, card.recipe, schedule, card.size, drawn_balls=bool(scenery)
+    )
     train(job, taught, validation, workspace.root / settings.footage.path, workspace, settings.compute, run)
     card = replace(
         card,
@@ -111,7 +112,7 @@ def run(workspace: Workspace, settings: Settings, name: str) -> None:
             with connected(settings.compute):
                 teacher = _starting_point(workspace, settings, name)
                 if own.train.steps:
-                    teacher = _trained(teacher, key, workspace, settings, mlflow_run)
+                    teacher = _trained(teacher, workspace, settings, mlflow_run)
                 teacher = _tuned(teacher, path, workspace, settings, mlflow_run)
             teacher.save(path)
             mlflow_run.log_file(path)

@@ -1,47 +1,62 @@
 """Run the training loop on Ray Train. A job that is cut off goes on from its last epoch."""
 
+import hashlib
 import json
 import logging
-import threading
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import torch
 import torch.distributed as dist
 from filelock import FileLock
-from tqdm import tqdm
 
 from data.corpus import Corpus, LabelledShot
 from data.errors import InputError
-from data.files import atomic
+from data.files import atomic, fingerprint
 from data.frame_cache import evict
 from data.geometry import Size
-from heatmaps.network import HeatmapNetwork
+from heatmaps.network import HeatmapNetwork, weights_hash
 from heatmaps.recipe import Recipe
 from pipelines.cluster import Compute, Supply, connected
+from pipelines.code import source_hashes
 from pipelines.tracking import Run
 from pipelines.training.loop import Training
 from pipelines.training.material import TaughtClip, cached_shots
+from pipelines.training.progress import PROGRESS, reporting
 from pipelines.training.schedule import Schedule
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
 
 _RETRIES = 2
+_TRAINING_CODE = ("pipelines.training.loop", "pipelines.training.material")
 _VALIDATION_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Job:
     name: str
-    key: str
-    """Of everything that the result depends on."""
     network: HeatmapNetwork
+    options: dict[str, Any]
+    """What the network was built with."""
     recipe: Recipe
     schedule: Schedule
     size: Size
     drawn_balls: bool = False
     """Whether to go ahead with no ball in the labels, on balls drawn into the frames."""
+
+    def key(self, taught: list[TaughtClip]) -> str:
+        """Of all that the trained weights depend on, and no more: a new tolerance retrains nothing."""
+        digest = hashlib.sha256(weights_hash(self.network).encode())
+        for entry in taught:
+            digest.update(entry.clip.sha256.encode() + entry.weight.tobytes())
+            labels = entry.labels
+            for name in ("xy", "state", "confidence", "uncertainty", "half_length", "angle", "is_truth"):
+                digest.update(getattr(labels, name).tobytes())
+        code = [source_hashes(module) for module in (*_TRAINING_CODE, type(self.network).__module__)]
+        settings = self.options, asdict(self.recipe), asdict(self.schedule), self.size
+        return fingerprint(digest.hexdigest(), type(self.network).__name__, settings, code)
 
 
 def train(
@@ -58,9 +73,9 @@ def train(
         raise ValueError(f"held-out clips must not be trained on: {leaked}")
     if not taught or not (job.drawn_balls or any((c.labels.has_ball & (c.weight > 0)).any() for c in taught)):
         raise InputError(f"{job.name}: no training frame has a ball label to learn from")
-    folder, cache = workspace.state / "training" / job.key, workspace.state / "frames"
+    folder, cache = workspace.state / "training" / job.key(taught), workspace.state / "frames"
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
+    with FileLock(folder / "lock"), reporting(job.name, job.schedule.steps, folder / PROGRESS, run):
         if not (folder / "result.pt").exists():
             budget = compute.frame_cache_gb * 1e9
             shots = [
@@ -69,7 +84,7 @@ def train(
             ]
             evict(cache, budget, keep={entry.shot.path for side in shots for entry in side})
             with connected(compute) as supply:
-                _fit(job, shots[0], shots[1], folder, compute, supply, run)
+                _fit(job, shots[0], shots[1], folder, compute, supply)
     result = torch.load(folder / "result.pt", "cpu", weights_only=True)
     job.network.eval().load_state_dict(result["network"])
     return result["soft"]
@@ -82,7 +97,6 @@ def _fit(
     folder: Path,
     compute: Compute,
     supply: Supply,
-    run: Run,
 ) -> None:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -105,29 +119,7 @@ def _fit(
         # A fresh name each time: Ray would otherwise take up whatever it last ran under this one.
         run_config=RunConfig(uuid4().hex, str(folder / "ray"), failure_config=FailureConfig(_RETRIES)),
     )
-    done = threading.Event()
-    reporter = threading.Thread(target=_report, args=(job, folder / "progress.jsonl", run, done))
-    reporter.start()
-    try:
-        trainer.fit()
-    finally:
-        done.set()
-        reporter.join()
-
-
-def _report(job: Job, progress: Path, run: Run, done: threading.Event) -> None:
-    """Pass the workers' figures on to the progress bar and to MLflow, which only the driver talks to."""
-    progress.touch()
-    with progress.open() as lines, tqdm(desc=job.name, total=job.schedule.steps, unit="step") as bar:
-        finished, pending = False, ""
-        while not finished:
-            finished = done.wait(0.5)
-            *complete, pending = (pending + lines.read()).split("\n")
-            for figures in map(json.loads, complete):
-                step = figures.pop("step")
-                run.log_metrics(figures, step)
-                bar.set_postfix(loss=figures["train_loss"], refresh=False)
-                bar.update(step - bar.n)
+    trainer.fit()
 
 
 def _work(config: dict[str, tuple[Job, list[LabelledShot], list[LabelledShot], Path, int]]) -> None:
@@ -153,7 +145,7 @@ def _work(config: dict[str, tuple[Job, list[LabelledShot], list[LabelledShot], P
         if rank == 0:
             with atomic(checkpoint) as scratch:
                 torch.save(training.state(), scratch)
-            with (folder / "progress.jsonl").open("a") as lines:
+            with (folder / PROGRESS).open("a") as lines:
                 lines.write(json.dumps(figures) + "\n")
     if rank == 0:
         soft = [corpus.name(row) for row in training.sampler.soft.nonzero()[0].tolist()]
