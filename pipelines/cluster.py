@@ -25,6 +25,7 @@ _LOCAL = {
     "NCCL_SOCKET_IFNAME": socket.if_indextoname(1),
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_BACKEND_LOG_LEVEL": "fatal",
 }
 _OBJECT_STORE_BYTES = 256 * 2**20
 """Only file names and settings pass through it."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -146,7 +147,7 @@ class Worker:
 
 def _run(plan: Plan, clips: list[Clip], compute: Compute) -> None:
     """A video that cannot be read fails the call, but only after all the others are done and kept."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"clip": json.dumps(asdict(clip)), "start": part.start, "stop": part.stop}
         for clip, part in _units(clips)
         if not all(plan.file(source, clip, part).exists() for source in plan.sources)
@@ -159,6 +160,8 @@ def _run(plan: Plan, clips: list[Clip], compute: Compute) -> None:
         import ray.data
 
         logging.getLogger("ray.data").setLevel(logging.ERROR)
+        # There is no named parameter yet for bounding the retries, which are otherwise endless.
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
         slots = int(supply.gpus * int(1 / compute.gpus_per_labeller)) or supply.cpus
         workers = min(slots, supply.cpus, len(rows))
         threads = min(supply.cpus // workers, supply.largest_node_cpus, 8)

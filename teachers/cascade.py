@@ -9,6 +9,7 @@ from scipy.stats import binom
 
 from data.geometry import rescale
 from data.motion import hard_cases
+from data.track import Track
 from heatmaps.candidates import Candidates
 from teachers.labeller import NetworkLabeller, Segment
 from teachers.rectification import MAX_GAP, short_gaps
@@ -17,6 +18,7 @@ from teachers.tracks import link
 CASES = ("plain", "blurred", "still", "occluded", "no_candidate")
 _SAME_BALL = 4.0
 _SIGNIFICANCE = 0.05
+_PURSUIT_FRAMES = 30
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,9 @@ class Cascade:
     """The teacher that makes the cheap pass."""
     crop: int = 64
     """The side of a crop, in the heavy teacher's pixels."""
-    min_score: float = 0.05
+    min_score: float = 0.02
     """The scout's weaker peaks are not looked at."""
-    max_doubtful: float = 0.02
+    max_doubtful: float = 0.005
     """At most this share of frames is searched whole because the crops lost a ball in flight."""
     audit: float = 0.01
     """The share of frames that the full teacher checks, spread evenly over the kinds of frame."""
@@ -65,9 +67,8 @@ class Audit:
         return [case for case in CASES if self.disagreed[case] and chance[case] < _SIGNIFICANCE]
 
 
-def frame_cases(scouted: Candidates, min_score: float) -> np.ndarray:
+def frame_cases(scouted: Candidates, track: Track, min_score: float) -> np.ndarray:
     """An estimate, from the scout's track, of what kind of frame each is."""
-    track = link(scouted, np.arange(len(scouted)), "", linker="path")
     cases = np.full(len(track), "plain", object)
     for case, rows in hard_cases(track).items():
         cases[rows] = case
@@ -75,6 +76,19 @@ def frame_cases(scouted: Candidates, min_score: float) -> np.ndarray:
     for gap in short_gaps(track, scouted.cut, MAX_GAP):
         cases[gap] = "occluded"
     return cases
+
+
+def _expected(track: Track) -> np.ndarray:
+    """Where a ball that the scout has just lost, or is about to find, should be; else NaN."""
+    seen, frames = np.flatnonzero(track.has_ball), np.arange(len(track))
+    if not seen.size:
+        return track.xy
+    after = np.searchsorted(seen, frames).clip(max=len(seen) - 1)
+    before, after = seen[(after - 1).clip(0)], seen[after]
+    nearest = np.where(np.abs(frames - before) < np.abs(frames - after), before, after)
+    between = np.stack([np.interp(frames, seen, axis) for axis in track.xy[seen].T], 1)
+    xy = np.where((after - before <= MAX_GAP)[:, None], between, track.xy[nearest])
+    return np.where((np.abs(frames - nearest) <= _PURSUIT_FRAMES)[:, None], xy, np.nan)
 
 
 def _disagree(a: Candidates, b: Candidates, threshold: float) -> np.ndarray:
@@ -101,12 +115,14 @@ def run_cascade(
     whole_cases: Collection[str] = (),
 ) -> tuple[Candidates, Audit]:
     card, rng = labeller.card, np.random.default_rng(seed)
-    cases = frame_cases(scouted, settings.min_score)
+    track = link(scouted, np.arange(len(scouted)), "", linker="path")
+    cases = frame_cases(scouted, track, settings.min_score)
     fallen = np.isin(cases, list(whole_cases))
-    centres = rescale(scouted.xy, scouted.size, card.size)
-    # A peak well inside a stronger peak's crop needs none of its own.
-    covered = np.tril((np.abs(centres[:, :, None] - centres[:, None]) < settings.crop / 4).all(3), -1).any(2)
-    rows, slots = np.nonzero((scouted.score >= settings.min_score) & ~covered & ~fallen[:, None])
+    centres = rescale(np.concatenate([scouted.xy, _expected(track)[:, None]], 1), scouted.size, card.size)
+    wanted = np.c_[scouted.score >= settings.min_score, ~np.isnan(centres[:, -1, 0])] & ~fallen[:, None]
+    # A place well inside an earlier crop needs none of its own.
+    inside = (np.abs(centres[:, :, None] - centres[:, None]) < settings.crop / 4).all(3)
+    rows, slots = np.nonzero(wanted & ~np.tril(inside & wanted[:, None], -1).any(2))
     found = labeller.crops(segment, rows, centres[rows, slots], settings.crop)
 
     seen = found.score[:, 0] >= card.threshold

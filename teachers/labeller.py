@@ -104,7 +104,7 @@ class NetworkLabeller:
         return found
 
     def crops(self, segment: Segment, rows: np.ndarray, centres: np.ndarray, side: int | None) -> Candidates:
-        """One window for each entry of `rows`, on a square around its centre or on the whole frame.
+        """Look at a square around each entry's centre, or with no `side` at one window of its whole frame.
 
         Rows may repeat; a frame keeps the strongest candidates of all its crops.
         """
@@ -114,18 +114,25 @@ class NetworkLabeller:
         # On the network's own grid, a crop's features are those of the whole frame, away from its border.
         grid = min(self.teacher.network.size_multiple, 8)
         corners = (((centres - sides / 2) / grid).round().astype(int) * grid).clip(0, size - sides)
-        batch = max(self.runner.batch_pixels // int(sides.prod()), 1)
+        # Crops are cheap enough for a small ensemble of windows.
+        spacing = max(len(window.answered) // 4, 1)
+        maps = (
+            range(len(window.answered) // 4, len(window.answered), spacing)[:3]
+            if side
+            else [window.anchor_map]
+        )
+        offsets = np.arange(window.frames) - np.array(window.answered)[maps, None]
+        batch = max(self.runner.batch_pixels // int(sides.prod() * len(maps)), 1)
         for shot, owned, local in segment.locate(size, window.colour, rows):
             behind = [] if (background := self._background(shot)) is None else [background]
             for start in range(0, len(owned), batch):
                 part, pictures = owned[start : start + batch], []
                 for frame, (x, y) in zip(local[start : start + batch], corners[part], strict=True):
-                    numbers = (np.arange(window.frames) + frame - window.anchor).clip(0, len(shot.frames) - 1)
-                    stack = (*behind, *(shot.frames[number] for number in numbers))
-                    pictures.append([picture[y : y + sides[1], x : x + sides[0]] for picture in stack])
-                xy, score, streak = self._decode(
-                    self.runner.windows(np.array(pictures))[:, window.anchor_map]
-                )
+                    for numbers in (frame + offsets).clip(0, len(shot.frames) - 1):
+                        stack = (*behind, *(shot.frames[number] for number in numbers))
+                        pictures.append([picture[y : y + sides[1], x : x + sides[0]] for picture in stack])
+                answers = self.runner.windows(np.array(pictures)).unflatten(0, (len(part), len(maps)))
+                xy, score, streak = self._decode(answers[:, range(len(maps)), list(maps)].mean(1))
                 for row, *seen in zip(rows[part], xy + corners[part, None], score, streak, strict=True):
                     _merge(found, row, *seen)
         return found

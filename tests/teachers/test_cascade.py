@@ -37,13 +37,21 @@ def test_the_audit_catches_a_blind_scout_and_the_fallback_mends_it(work):
     np.testing.assert_allclose(mended.score, full.score, atol=1e-5)
 
 
-def test_a_ball_lost_in_flight_is_searched_for_in_the_whole_frame(work):
+def test_a_ball_that_the_scout_loses_is_looked_for_along_its_track(work):
     labeller, segment, full = work
     scouted = full[:]
-    scouted.score[20] = 0
-    found, audit = run_cascade(labeller, segment, scouted, Cascade(audit=0, max_doubtful=0.05), seed=0)
-    np.testing.assert_allclose(found.xy[20, 0], full.xy[20, 0], atol=0.01)
-    assert audit.doubtful["occluded"] >= 1
+    scouted.score[20:24] = 0
+    found, _ = run_cascade(labeller, segment, scouted, Cascade(audit=0, max_doubtful=0), seed=0)
+    np.testing.assert_allclose(found.xy[20:24, 0], full.xy[20:24, 0], atol=0.2)
+
+
+@pytest.mark.parametrize(("share", "is_found"), [(0, False), (0.15, True)])
+def test_a_ball_that_the_crops_lose_is_searched_for_in_the_whole_frame(work, share, is_found):
+    labeller, segment, full = work
+    misled = full[:]
+    misled.xy[20:35, :, 0] = np.where(full.xy[20, 0, 0] > 64, 4, 124)
+    found, _ = run_cascade(labeller, segment, misled, Cascade(crop=32, audit=0, max_doubtful=share), seed=0)
+    assert (found.score[20, 0] > 0.5) == is_found
 
 
 @pytest.mark.parametrize(
