@@ -49,11 +49,11 @@ def run(workspace: Workspace, settings: Settings, name: str) -> None:
 
     if workspace.labelled("val"):
         chosen = max((chosen._replace(threshold=value) for value in _THRESHOLDS), key=f1)
-        gains = (
-            Following(chosen.threshold, gain * chosen.near_bonus, gain * chosen.far_penalty)
-            for gain in (1, 0.5, 1.5)
+        nearby = (
+            Following(chosen.threshold + shift, gain * chosen.near_bonus, gain * chosen.far_penalty)
+            for gain, shift in ((1, 0), (1.5, 0), (1.5, 1), (0.5, 0), (0.5, -0.5), (0, 0), (0, -1))
         )
-        chosen = max(gains, key=f1)
+        chosen = max(nearby, key=f1)
     if not f1(chosen):
         raise InputError(
             f"student {name} finds no ball, so it is not exported; train it longer or on more labels"
