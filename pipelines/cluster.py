@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import site
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from pathlib import Path
 
 from data.errors import InputError
 
+NO_GPU = "params.yaml: compute.require_gpu is set, but there is no GPU; use the `cpu` preset"
+USER_HOME = "BALLDISTILL_USER_HOME"
+"""Where workers find the real home, since a private Ray starts them with another."""
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
@@ -84,9 +88,10 @@ def connected(compute: Compute) -> Iterator[Supply]:
 
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
-            # A short path, because Ray's sockets live under it.
+            # Ray's sockets live under it, and a socket's path has at most 107 bytes.
+            parent = None if len(tempfile.gettempdir()) < 20 or os.name != "posix" else "/tmp"
             home = Path(
-                stack.enter_context(tempfile.TemporaryDirectory(prefix="bd", ignore_cleanup_errors=True))
+                stack.enter_context(tempfile.TemporaryDirectory("", "bd", parent, ignore_cleanup_errors=True))
             )
             stack.callback(ray.shutdown)
             _start(compute, home, stack)
@@ -94,9 +99,7 @@ def connected(compute: Compute) -> Iterator[Supply]:
         cpus = [int(node.get("CPU", 0)) for node in nodes]
         supply = Supply(sum(cpus), int(sum(node.get("GPU", 0) for node in nodes)), max(cpus))
         if compute.require_gpu and not supply.gpus:
-            raise InputError(
-                "compute.require_gpu is set, but Ray has no GPU; use the `cpu` preset on this machine"
-            )
+            raise InputError(NO_GPU)
         yield supply
 
 
@@ -112,7 +115,9 @@ def _start(compute: Compute, home: Path, stack: contextlib.ExitStack) -> None:
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         stack.enter_context(_environment({"RAY_AUTH_TOKEN_PATH": str(home / "token")}))
         (home / "token").write_text(os.urandom(32).hex())
-        with _environment({"HOME": str(home)}):
+        with _environment(
+            {"HOME": str(home), USER_HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
+        ):
             ray.init(
                 "local",
                 include_dashboard=False,

@@ -81,7 +81,7 @@ class Plan:
                 self.fallbacks.get((clip.match, source.name)),
             )
         key = fingerprint(clip.sha256, part.start, part.stop, source.key, self.exact, route, self.code)
-        return self.cache / key[:2] / f"{key}.parquet"
+        return self.cache / key[:2] / f"{key}.candidates"
 
     def candidates(self, source: Source, clip: Clip) -> Candidates:
         return Candidates.join(

@@ -38,6 +38,26 @@ def _copy_footage(source: Path, target: Path) -> None:
             shutil.copyfile(Path(folder, name), inside / name)
 
 
+def _commit(folder: Path) -> None:
+    """`dvc exp` needs a commit, and each MLflow run records one. The user's own files are left alone."""
+    ours = (".dvc", ".dvcignore", ".gitignore", "dvc.yaml", "params.yaml", "footage.dvc")
+    _call(folder, "git", "add", *(name for name in ours if (folder / name).exists()))
+    known = (
+        subprocess.run(["git", "var", "GIT_COMMITTER_IDENT"], cwd=folder, capture_output=True).returncode == 0
+    )
+    stand_in = [] if known else ["-c", "user.name=balldistill", "-c", "user.email=balldistill@localhost"]
+    _call(
+        folder,
+        "git",
+        *stand_in,
+        "commit",
+        "--quiet",
+        "--no-gpg-sign",
+        "--message",
+        "Start a balldistill workspace",
+    )
+
+
 def run(folder: Path, footage: Path | None, preset: str | None) -> None:
     preset, target = preset or ("cpu" if footage else "demo"), folder / "footage"
     in_place = footage is not None and footage.resolve() == target.resolve()
@@ -58,6 +78,7 @@ def run(folder: Path, footage: Path | None, preset: str | None) -> None:
         params = re.sub(r"  baseline:\n(    .*\n)+", "", params)
 
     folder.mkdir(parents=True, exist_ok=True)
+    is_new = not (folder / ".git").exists()
     _call(folder, "git", "init", "--quiet")
     if not (folder / ".dvc").exists():
         _call(folder, "dvc", "init", "--quiet")
@@ -71,5 +92,7 @@ def run(folder: Path, footage: Path | None, preset: str | None) -> None:
         _call(folder, "dvc", "add", "--quiet", "footage")
     (folder / "dvc.yaml").write_text((presets / "pipeline.yaml").read_text())
     (folder / "params.yaml").write_text(params)
+    if is_new:
+        _commit(folder)
     todo = "" if footage or preset == "demo" else f"put your videos in {target}, then "
     print(f"Made a `{preset}` workspace. Next: {todo}cd {folder} && dvc repro")

@@ -6,10 +6,13 @@ A workspace holds no code, so DVC watches these stamps instead.
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from data.errors import InputError
 from data.files import sha256, write_json
 from data.review.store import REVIEWS, review_files
 from data.terms import Terms
+from pipelines.cluster import NO_GPU
 from pipelines.code import source_hashes
 from pipelines.settings import Settings, TeacherSettings
 from pipelines.workspace import Workspace
@@ -52,6 +55,8 @@ def run(workspace: Workspace, settings: Settings) -> None:
     files = {name: _files_hash(teacher, workspace.root) for name, teacher in settings.teachers.items()}
     if settings.commercial:
         _refuse_research_only(settings)
+    if settings.compute.require_gpu and not settings.compute.address and not torch.cuda.is_available():
+        raise InputError(NO_GPU)
     terms = given["footage"]["terms"]
     stamp("simulate", ["simulate"])
     stamp("ingest", [], reviews=sha256(*review_files(workspace.root / REVIEWS)))

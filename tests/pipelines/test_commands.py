@@ -1,5 +1,9 @@
 import csv
 import json
+import os
+import re
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +13,9 @@ from data.geometry import rescale
 from data.track import Track
 from data.video import Video
 from pipelines.cli import main
-from tests.dots import PICTURE_SIZES, SIZE, dot_clip
+from teachers.weights import read_card
+from tests.data.clips import encode
+from tests.dots import PICTURE_SIZES, SIZE, dot_clip, dot_frames
 
 MODELS = ["student", "teacher"]
 
@@ -66,7 +72,7 @@ def test_a_persons_labels_are_never_overwritten(trained, tmp_path, capsys):
 def test_a_bad_video_is_named_and_leaves_no_output(trained, tmp_path, capsys, content, cause):
     whole = dot_clip(tmp_path / "whole.mp4", (160, 90), 30)[0].video
     if content is not None:
-        data = open(whole, "rb").read()  # noqa: SIM115
+        data = Path(whole).read_bytes()
         (tmp_path / "bad.mp4").write_bytes(data[: int(len(data) * content)])
     assert (
         call("track", tmp_path / "bad.mp4", "--model", trained.files.student, "--out", tmp_path / "o.csv")
@@ -102,3 +108,42 @@ def test_init_overwrites_nothing(tmp_path, capsys):
     assert call("init", tmp_path) == 1
     assert "params.yaml: exists already" in capsys.readouterr().err
     assert (tmp_path / "params.yaml").read_text() == "mine"
+
+
+def test_a_live_source_is_followed_and_its_dropped_frames_are_counted(trained, tmp_path, capsys):
+    recording = encode(tmp_path / "recording.ts", dot_frames(SIZE, 40)[0])
+    os.mkfifo(pipe := tmp_path / "live")
+    threading.Thread(target=pipe.write_bytes, args=[recording.read_bytes()], daemon=True).start()
+    assert call("track", pipe, "--model", trained.files.student, "--out", tmp_path / "o.parquet") == 0
+    tracked, dropped = map(
+        int, re.search(r"tracked (\d+) frames and dropped (\d+)", capsys.readouterr().err).groups()
+    )
+    assert (tracked, tracked + dropped) == (len(Track.load(tmp_path / "o.parquet")), 40)
+
+
+def test_a_command_can_be_repeated_over_its_own_output(trained, tmp_path):
+    clip, truth = dot_clip(tmp_path / "clip.mp4", SIZE, 5)
+    write_labels(truth, tmp_path / "truth.csv")
+    for _ in range(2):
+        assert call("track", clip.video, "--model", trained.files.student, "--out", tmp_path / "o.csv") == 0
+        assert (
+            call("convert", tmp_path / "truth.csv", "--video", clip.video, "--out", tmp_path / "t.parquet")
+            == 0
+        )
+    assert call("convert", tmp_path / "o.csv", "--video", clip.video, "--out", tmp_path / "t.parquet") == 1
+
+
+def test_importing_weights_takes_the_cards_fields(trained, tmp_path):
+    options = [
+        "--arch",
+        "scout",
+        "--out",
+        tmp_path / "t.safetensors",
+        "--sport",
+        "padel",
+        "--trained-on",
+        "a set",
+    ]
+    assert call("import-weights", trained.files.teacher, *options) == 0
+    card = read_card(tmp_path / "t.safetensors")
+    assert (card.sport, card.trained_on) == ("padel", ["a set"])

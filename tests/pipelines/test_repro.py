@@ -86,7 +86,6 @@ def run(tmp_path_factory, trained):
     (run.folder / "data.py").write_text("raise SystemExit('the data.py of the workspace was imported')")
     (run.folder / "mine_own.py").write_text(OWN_TEACHER)
     run.call("balldistill", "init", ".", "--footage", "footage")
-    run.call("git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Start")
     research = [{"source": "a lab", "licence": "research only", "commercial": False}]
     with run.params() as params:
         params["size"] = list(SIZE)
@@ -213,10 +212,10 @@ def test_a_student_that_finds_nothing_is_not_exported(run):
 
 def test_a_new_unlabelled_clip_is_the_only_one_labelled(run):
     cache = run.folder / ".balldistill/candidates"
-    before = {path: path.stat().st_mtime_ns for path in cache.rglob("*.parquet")}
+    before = {path: path.stat().st_mtime_ns for path in cache.rglob("*.candidates")}
     run.add_clip("c/1", 5, labelled=False, frames=7)
     assert run.repro("label") == {"ingest", "label"}
-    after = {path: path.stat().st_mtime_ns for path in cache.rglob("*.parquet")}
+    after = {path: path.stat().st_mtime_ns for path in cache.rglob("*.candidates")}
     assert before.items() <= after.items()
     assert [pq.read_metadata(path).num_rows for path in after.keys() - before.keys()] == [7, 7, 7]
 

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 from data.errors import InputError
@@ -87,3 +88,9 @@ def test_commercial_use_refuses_research_only_weights(tmp_path):
 def test_a_file_stamps_the_stages_that_use_it(file, stages):
     every = ("simulate", "ingest", "teach", "label", "fuse", "mine", "distill", "export", "evaluate")
     assert {stage for stage in every if file in source_hashes(f"pipelines.stages.{stage}")} == stages
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_the_gpu_preset_refuses_to_run_without_a_gpu(tmp_path):
+    with pytest.raises(InputError, match="there is no GPU"):
+        check.run(Workspace(tmp_path, tmp_path), load_settings(PRESETS / "gpu.yaml"))

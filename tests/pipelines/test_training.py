@@ -1,4 +1,5 @@
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,14 +7,21 @@ import torch
 
 from data.corpus import Corpus
 from data.sampling import Sampler
+from heatmaps.losses import LOSSES
+from heatmaps.network import weights_hash
 from heatmaps.recipe import Recipe
+from pipelines.training import survey
 from pipelines.training.loop import Training
 from pipelines.training.material import as_labelled, as_scenery, cached_shots
 from pipelines.training.schedule import Schedule
+from students.follow import Following
 from students.network import Student
+from students.step import Step
+from students.torch_tracker import TorchTracker
 from teachers.labeller import NetworkLabeller, Segment
 from teachers.networks import NETWORKS
-from teachers.weights import Teacher
+from teachers.tracks import teacher_track
+from teachers.weights import Card, Teacher
 from tests.dots import CPU, SIZE, STUDENT, corpus_of
 
 SHORT = Schedule(steps=9, epochs=3, batch=4, crop=32, survey_frames=4)
@@ -117,3 +125,48 @@ def test_with_no_labels_a_teacher_learns_the_real_ball_from_drawn_ones(trained, 
     list(Training(teacher.network, Recipe(), schedule, corpus, None, CPU).epochs())
     found = NetworkLabeller(teacher, CPU).whole(Segment(trained.videos[0], range(50)))
     assert (np.linalg.norm(found.xy[:, 0] - trained.labelled[0][1].xy[:50], axis=1) < 2).mean() > 0.9
+
+
+@pytest.mark.parametrize("arch", NETWORKS)
+def test_every_teacher_goes_through_the_loop_and_gives_a_track(trained, tmp_path, arch):
+    options = {"width": 4, "stem_stride": 2} | ({"view": (32, 32)} if arch == "ttnet" else {})
+    teacher = Teacher.untrained(Card(arch, arch, options, SIZE, NETWORKS[arch].recipe))
+    corpus, before = (
+        corpus_of(trained.labelled[:1], tmp_path, teacher.network.window),
+        weights_hash(teacher.network),
+    )
+    figures = list(
+        Training(teacher.network, teacher.card.recipe, replace(SHORT, steps=3), corpus, corpus, CPU).epochs()
+    )
+    assert (
+        np.isfinite([epoch["val_loss"] for epoch in figures]).all()
+        and weights_hash(teacher.network) != before
+    )
+    found = NetworkLabeller(teacher, CPU).whole(Segment(trained.videos[0], range(7)))
+    assert teacher_track(teacher, found, np.arange(7)).origin.tolist() == [f"teacher:{arch}"] * 7
+
+
+@pytest.mark.parametrize(
+    ("target", "loss"), [("disc", "wbce"), ("segment", "quality_focal"), ("gaussian", "xy_bce")]
+)
+def test_a_student_learns_with_other_targets_and_losses(trained, tmp_path, target, loss):
+    torch.manual_seed(0)
+    student = Student(**STUDENT)
+    corpus = corpus_of(trained.labelled[:1], tmp_path, student.window)
+    schedule = Schedule(steps=80, epochs=1, batch=16, crop=32, learning_rate=0.01)
+    list(Training(student, Recipe(target, loss), schedule, corpus, None, CPU).epochs())
+    missed, near = survey.on_balls(student, LOSSES[loss], corpus, corpus.ball_rows, None)
+    assert ((missed < 1) & ~near).mean() > 0.8
+
+
+def test_a_student_learns_the_blur_that_its_labels_give(trained, tmp_path):
+    clip, truth = trained.labelled[0]
+    truth, student = truth[:], deepcopy(trained.student)
+    truth.half_length[:], truth.angle[:] = 4, 90
+    corpus = corpus_of([(clip, truth)], tmp_path, student.window)
+    list(Training(student, Recipe(), Schedule(60, 1, 16, 32, 0.01), corpus, None, CPU).epochs())
+    tracker = TorchTracker(Step(student, Recipe(), SIZE), Following(), CPU)
+    *_, answer = (
+        tracker.step(frame.pixels[..., 0]) for frame in trained.videos[0].frames(SIZE, "grey", stop=9)
+    )
+    np.testing.assert_allclose(answer[3:], (-4, 0), atol=1)
