@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import dropwhile
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import av
 import numpy as np
@@ -12,12 +12,11 @@ from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
 from data.errors import InputError
 from data.geometry import Size
+from data.window import Colour
 
 MAX_SIDE_PX = 8192
 ASSUMED_FPS = 30.0
 """For images, and for streams that state no rate."""
-
-Colour = Literal["rgb", "grey"]
 
 
 class Frame(NamedTuple):

@@ -1,9 +1,19 @@
 """Pixel coordinates: x points right, y down, and (0, 0) is the centre of the top-left pixel."""
 
+from typing import Literal
+
 import numpy as np
 
 Size = tuple[int, int]
 """Width, then height."""
+
+Streak = Literal["centre", "leading"]
+"""Where on a blur streak a position lies."""
+
+
+def reference_scale(size: Size) -> float:
+    """Into a picture 512 pixels long, in which the project's fixed distances and speeds are stated."""
+    return 512 / max(size)
 
 
 def rescale(xy: np.ndarray, source: Size, target: Size) -> np.ndarray:

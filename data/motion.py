@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from data.geometry import streak_vector
+from data.geometry import reference_scale, streak_vector
 from data.track import State, Track
 
-_REFERENCE_WIDTH = 512
 _BLURRED_HALF_LENGTH = 2.0
 _STILL_SPEED = 0.5
 _ASSUMED_SHUTTER = 0.25
@@ -39,6 +38,11 @@ def to_centre(track: Track, measured: Track | None = None) -> Track:
     return replace(track[:], xy=track.xy - half_streak(guide), streak="centre")
 
 
+def comparable(a: Track, b: Track) -> tuple[Track, Track]:
+    """Two tracks of one clip, on the same point of the streak."""
+    return (a, b) if a.streak == b.streak else (to_centre(a, b), to_centre(b, a))
+
+
 def one_convention(tracks: list[Track]) -> list[Track]:
     """Leading-end labels stay as they are, unless they meet centre labels."""
     return tracks if all(track.streak == "leading" for track in tracks) else list(map(to_centre, tracks))
@@ -46,7 +50,7 @@ def one_convention(tracks: list[Track]) -> list[Track]:
 
 def hard_cases(track: Track) -> dict[str, np.ndarray]:
     """Masks of the occluded, blurred and still balls, as far as the track tells."""
-    scale = _REFERENCE_WIDTH / max(track.size)
+    scale = reference_scale(track.size)
     occluded = np.isin(track.state, (State.PARTLY_HIDDEN, State.HIDDEN))
     blurred = np.linalg.norm(half_streak(track), axis=1) * scale >= _BLURRED_HALF_LENGTH
     steps = np.pad(np.linalg.norm(np.diff(track.xy, axis=0), axis=1), 1, constant_values=np.nan)

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from data.geometry import Size, rescale
-from data.motion import hard_cases, to_centre
+from data.motion import comparable, hard_cases
 from data.track import Track
 
 Scores = dict[str, float]
@@ -45,8 +45,7 @@ def compare(predicted: Track, truth: Track, tolerance: Tolerance) -> Outcomes:
         raise ValueError(f"{len(predicted)} predicted frames against {len(truth)} labelled ones")
     if predicted.size != truth.size:
         predicted = predicted.resized(truth.size)
-    if predicted.streak != truth.streak:
-        predicted, truth = to_centre(predicted, truth), to_centre(truth, predicted)
+    predicted, truth = comparable(predicted, truth)
     error, rows = tolerance.distance(predicted.xy, truth.xy, truth.size)[truth.known], truth.known
     slices = {name: mask[rows] for name, mask in hard_cases(truth).items()}
     return Outcomes(truth.has_ball[rows], predicted.has_ball[rows], error, error <= tolerance.pixels, slices)

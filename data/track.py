@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from data.errors import InputError
 from data.files import atomic
-from data.geometry import Size, rescale, rescale_streak
+from data.geometry import Size, Streak, rescale, rescale_streak
 
 FORMAT_VERSION = 1
 
@@ -20,8 +20,6 @@ HUMAN = "human"
 SIMULATED = "simulated"
 FUSED = "fused"
 FILLED = "filled"
-
-Streak = Literal["centre", "leading"]
 
 
 class State(IntEnum):
@@ -32,8 +30,8 @@ class State(IntEnum):
     HIDDEN = 4
 
 
-_MEASURES = ("confidence", "uncertainty", "half_length", "angle")
-_ARRAYS = ("time", "xy", "state", "origin", *_MEASURES)
+MEASURES = ("confidence", "uncertainty", "half_length", "angle")
+_ARRAYS = ("time", "xy", "state", "origin", *MEASURES)
 _STATE_NAMES = [state.name.lower() for state in State]
 _UNREADABLE = (OSError, LookupError, ValueError, TypeError, RecursionError, pa.ArrowException)
 
@@ -73,7 +71,7 @@ class Track:
             xy=np.full((n, 2), np.nan),
             state=np.full(n, State.UNKNOWN, np.uint8),
             origin=np.full(n, "", object),
-            **{name: np.full(n, np.nan) for name in _MEASURES},  # type: ignore[arg-type]
+            **{name: np.full(n, np.nan) for name in MEASURES},  # type: ignore[arg-type]
         )
 
     def __len__(self) -> int:
@@ -130,7 +128,7 @@ class Track:
             "x": self.xy[:, 0],
             "y": self.xy[:, 1],
             "state": pa.array(_STATE_NAMES).take(self.state),
-            **{name: getattr(self, name) for name in _MEASURES},
+            **{name: getattr(self, name) for name in MEASURES},
             "origin": pa.array(self.origin, pa.string()),
         }
         return pa.table(columns, metadata={"balldistill.track": json.dumps(header)})
@@ -155,7 +153,7 @@ class Track:
                 origin=column["origin"],
                 streak=header["streak"],
                 absent_includes_hidden=header["absent_includes_hidden"],
-                **{name: column[name] for name in _MEASURES},
+                **{name: column[name] for name in MEASURES},
             )
         except _UNREADABLE as error:
             raise InputError(f"{path}: not a balldistill track ({error})") from error

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from data.files import atomic
-from data.geometry import Size, rescale, streak_polar, streak_vector
-from data.track import State, Streak, Track
+from data.geometry import Size, Streak, reference_scale, rescale, streak_polar, streak_vector
+from data.track import State, Track
 
+SAME_BALL = 4.0
+"""Candidates this near to each other are one ball."""
 _ARRAYS = ("xy", "score", "streak", "cut", "repeat")
 _FLOOR = 1e-3
-_REFERENCE_SIDE = 512
 
 
 def log_odds(probability: np.ndarray | float) -> np.ndarray:
@@ -71,8 +72,7 @@ class Candidates:
 
     @property
     def reference_xy(self) -> np.ndarray:
-        """Positions in a picture 512 pixels long, the unit of every distance between candidates."""
-        return self.xy * (_REFERENCE_SIDE / max(self.size))
+        return self.xy * reference_scale(self.size)
 
     def resized(self, size: Size) -> Self:
         xy, streak = rescale(self.xy, self.size, size), self.streak * np.divide(size, self.size)

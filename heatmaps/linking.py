@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from heatmaps.candidates import Candidates
+from heatmaps.candidates import SAME_BALL, Candidates
 
 _GATE = 120.0
 _BLOCK = 2048
@@ -69,7 +69,7 @@ def path(found: Candidates, evidence: np.ndarray, motion: Motion = Motion()) -> 
         rows = np.flatnonzero(fresh)[start:stop]
         probability[rows] = _posterior(xy[rows], odds[rows], motion)
     rows = np.flatnonzero(~fresh)
-    same = np.linalg.norm(xy[rows, :, None] - xy[rows - 1, None], axis=3) < 4
+    same = np.linalg.norm(xy[rows, :, None] - xy[rows - 1, None], axis=3) < SAME_BALL
     same &= (found.score[rows] > 0)[..., None]
     probability[rows, :-1] = ((same & (same.cumsum(1) == 1)) * probability[rows - 1, None, :-1]).sum(2)
     probability[rows, -1] = (1 - probability[rows, :-1].sum(1)).clip(0)

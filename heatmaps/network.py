@@ -61,6 +61,15 @@ def conv_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
+class Residual(nn.Module):
+    def __init__(self, body: list[nn.Module], shortcut: nn.Module | None = None) -> None:
+        super().__init__()
+        self.body, self.shortcut = nn.Sequential(*body), shortcut or nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.body(x) + self.shortcut(x)).relu_()
+
+
 def heatmap_head(inputs: int, maps: int, stride: int) -> nn.Sequential:
     """Logits at `stride` times the resolution of the features, starting from "no ball anywhere"."""
     convolution = nn.Conv2d(inputs, maps * stride**2, 1)

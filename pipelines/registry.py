@@ -74,9 +74,8 @@ def _register(run: Run, name: str, student: Path) -> "ModelVersion":
 
 def _yardstick(workspace: Workspace, settings: Settings) -> str:
     """Changes with anything that makes validation scores incomparable."""
-    files = sorted(file for file in (workspace.outputs / "human" / "val").rglob("*") if file.is_file())
     code = [source_hashes(module) for module in ("data.scoring", "students.tracker")]
-    return fingerprint(vars(settings.tolerance), sha256(*files), code)
+    return fingerprint(vars(settings.tolerance), workspace.hash_of("human/val"), code)
 
 
 def _rescore(champion: "ModelVersion", run: Run, workspace: Workspace, settings: Settings) -> float:

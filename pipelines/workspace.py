@@ -28,12 +28,13 @@ class Workspace:
     def stamp(self, stage: str, name: str = "") -> Path:
         return self.outputs / "stamps" / f"{stage}{'-' * bool(name)}{name}.json"
 
+    def hash_of(self, *folders: str) -> str:
+        files = (file for folder in folders for file in (self.outputs / folder).rglob("*") if file.is_file())
+        return sha256(*sorted(files))
+
     def key(self, stage: str, name: str, *folders: str) -> str:
         """Of a stage's stamp and the outputs that it reads."""
-        files = sorted(
-            file for folder in folders for file in (self.outputs / folder).rglob("*") if file.is_file()
-        )
-        return fingerprint(name, sha256(self.stamp(stage, name), *files))
+        return fingerprint(name, sha256(self.stamp(stage, name)), self.hash_of(*folders))
 
     def teacher(self, name: str) -> Path:
         return self.outputs / "teachers" / name / "teacher.safetensors"

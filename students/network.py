@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from data.window import Window
 from heatmaps.losses import LOSSES, Loss
-from heatmaps.network import HeatmapNetwork, Lesson, conv_unit, heatmap_head
+from heatmaps.network import HeatmapNetwork, Lesson, Residual, conv_unit, heatmap_head
 from heatmaps.peaks import Peaks
 from heatmaps.recipe import Recipe
 from students.readout import READOUTS
@@ -66,13 +66,9 @@ def _stem(pictures: int, width: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(MotionConv(pictures, width, kernel, 2), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.body = nn.Sequential(conv_unit(width, width), *list(conv_unit(width, width))[:2])
-
-    def forward(self, x: Tensor) -> Tensor:
-        return F.relu(x + self.body(x))
+def _residual(width: int) -> Residual:
+    first, (convolution, norm, _) = conv_unit(width, width), conv_unit(width, width)
+    return Residual([first, convolution, norm])
 
 
 class Student(HeatmapNetwork):
@@ -102,7 +98,7 @@ class Student(HeatmapNetwork):
         )
         self.fine = nn.Sequential(_stem(pictures, 16, 4), conv_unit(16, w, 3, 2), conv_unit(w, w))
         self.coarse = nn.Sequential(
-            conv_unit(w, 2 * w, 3, 2), *(_Residual(2 * w) for _ in range(depth)), conv_unit(2 * w, w, 1)
+            conv_unit(w, 2 * w, 3, 2), *(_residual(2 * w) for _ in range(depth)), conv_unit(2 * w, w, 1)
         )
         self.merge = conv_unit(w, w)
         self.heatmap = heatmap_head(w, 1, _STRIDE)

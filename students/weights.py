@@ -9,9 +9,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from data.files import atomic
-from data.geometry import Size
+from data.geometry import Size, Streak
 from data.terms import Terms
-from data.track import Streak
 from heatmaps.recipe import Recipe
 from students.network import Student
 from students.tracker import CARD_KEY, FORMAT_VERSION

@@ -10,13 +10,12 @@ from scipy.stats import binom
 from data.geometry import rescale
 from data.motion import hard_cases
 from data.track import Track
-from heatmaps.candidates import Candidates
+from heatmaps.candidates import SAME_BALL, Candidates
 from teachers.labeller import NetworkLabeller, Segment
 from teachers.rectification import MAX_GAP, short_gaps
 from teachers.tracks import link
 
 CASES = ("plain", "blurred", "still", "occluded", "no_candidate")
-_SAME_BALL = 4.0
 _SIGNIFICANCE = 0.05
 _PURSUIT_FRAMES = 30
 
@@ -95,7 +94,7 @@ def _disagree(a: Candidates, b: Candidates, threshold: float) -> np.ndarray:
     """Frames in which one is sure of a ball that the other does not even suspect."""
 
     def lost(sure: Candidates, other: Candidates) -> np.ndarray:
-        near = np.linalg.norm(other.reference_xy - sure.reference_xy[:, :1], axis=2) <= _SAME_BALL
+        near = np.linalg.norm(other.reference_xy - sure.reference_xy[:, :1], axis=2) <= SAME_BALL
         return (sure.score[:, 0] >= threshold) & ~(near & (other.score >= threshold / 10)).any(1)
 
     return lost(a, b) | lost(b, a)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize, nnls
 
+from data.geometry import reference_scale
 from data.motion import half_streak, to_centre
 from data.scoring import Tolerance
 from data.track import FILLED, FUSED, State, Track
-from heatmaps.candidates import Candidates, log_odds
+from heatmaps.candidates import SAME_BALL, Candidates, log_odds
 from heatmaps.linking import Motion, best, path
 from teachers.networks.inpaintnet import InpaintNet
 from teachers.rectification import MAX_GAP, rectify, short_gaps
 
 _SLOTS = 5
-_SAME_BALL = 4.0
 _UNSEEN_SCORE = 0.01
 _CALIBRATION_FRAMES = 4000
 _TRUSTED = 0.5
@@ -71,7 +71,7 @@ def pool(answers: list[Candidates], centre: bool = False) -> Pool:
     )
     merged.cut, merged.repeat = (np.any([getattr(f, name) for f in answers], 0) for name in ("cut", "repeat"))
     votes, scatter = np.zeros((len(first), _SLOTS, len(answers))), np.zeros((len(first), _SLOTS))
-    reach = _SAME_BALL * max(first.size) / 512
+    reach = SAME_BALL / reference_scale(first.size)
     for slot in range(_SLOTS):
         member = score * (np.linalg.norm(xy - xy[rows, score.argmax(1), None], axis=2) <= reach)
         share = member / member.sum(1, keepdims=True).clip(1e-30)
@@ -113,7 +113,7 @@ def fuse(clip: Pool, trust: Trust, time: np.ndarray, inpaint: InpaintNet | None 
 
 def flights(track: Track) -> Track:
     """Keep only what flies like a ball. With no validation labels, nothing else vouches for it."""
-    scale, keep = 512 / max(track.size), np.zeros(len(track), bool)
+    scale, keep = reference_scale(track.size), np.zeros(len(track), bool)
     seen = np.flatnonzero(track.has_ball)
     gaps = np.diff(seen)
     jumps = np.linalg.norm(np.diff(track.xy[seen], axis=0), axis=1) * scale / gaps

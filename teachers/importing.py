@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from torch import nn
 
 from data.errors import InputError
-from data.geometry import Size
+from data.geometry import Size, Streak
 from heatmaps.recipe import Recipe
 from teachers.checkpoints import read_state_dict
 from teachers.layouts import LAYOUTS
@@ -36,7 +36,7 @@ def import_weights(
     licence: str | None = None,
     commercial: bool | None = None,
     size: Size | None = None,
-    streak: Literal["centre", "leading"] | None = None,
+    streak: Streak | None = None,
     options: dict[str, Any] | None = None,
 ) -> Card:
     """Write `out`. Whatever is not given is taken to be as in the public weights of `arch`.

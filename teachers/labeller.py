@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data.geometry import Size
+from data.geometry import Size, Streak
 from data.shots import Shot, read_shots
-from data.track import Streak
 from data.video import Video
 from data.window import Colour
-from heatmaps.candidates import Candidates
+from heatmaps.candidates import SAME_BALL, Candidates
 from heatmaps.decoders import DECODERS
 from heatmaps.losses import LOSSES
 from heatmaps.peaks import Peaks
@@ -145,7 +144,7 @@ def _merge(found: Candidates, row: int, xy: np.ndarray, score: np.ndarray, strea
     )
     order = np.argsort(-score, kind="stable")
     # Overlapping crops see the same ball twice.
-    twice = np.tril(np.linalg.norm(xy[order, None] - xy[order], axis=2) < 4, -1).any(1)
+    twice = np.tril(np.linalg.norm(xy[order, None] - xy[order], axis=2) < SAME_BALL, -1).any(1)
     score[order[twice]] = 0
     keep = np.argsort(-score, kind="stable")[:SLOTS]
     found.xy[row], found.score[row], found.streak[row] = xy[keep], score[keep], streak[keep]

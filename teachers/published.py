@@ -1,10 +1,10 @@
 """What is known about the public weights of each network, and is not stored in their files."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from data.errors import InputError
-from data.geometry import Size
+from data.geometry import Size, Streak
 from data.terms import Terms
 
 
@@ -15,7 +15,7 @@ class Publication:
     sport: str = ""
     trained_on: tuple[str, ...] = ()
     size: Size = (512, 288)
-    streak: Literal["centre", "leading"] = "centre"
+    streak: Streak = "centre"
     streak_scale: float = 1.0
     absent_includes_hidden: bool = False
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -11,7 +11,7 @@ from torch import nn
 
 from data.errors import InputError
 from data.files import atomic, fingerprint
-from data.geometry import Size
+from data.geometry import Size, Streak
 from data.terms import Terms
 from heatmaps.network import HeatmapNetwork, weights_hash
 from heatmaps.recipe import Recipe
@@ -42,7 +42,7 @@ class Card:
     """0 if the file holds no InpaintNet."""
     inpaint_residual: bool = True
     """Ours corrects a straight line; the published one draws from nothing."""
-    streak: Literal["centre", "leading"] = "centre"
+    streak: Streak = "centre"
     streak_scale: float = 1.0
     """Multiplies a decoded streak. The published BlurBall draws streaks longer than they are."""
     absent_includes_hidden: bool = False

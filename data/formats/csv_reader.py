@@ -9,7 +9,8 @@ import numpy as np
 
 from data.formats.builder import MODEL, TrackBuilder, state_named
 from data.formats.table import Row, Table, column_key
-from data.track import FILLED, FUSED, HUMAN, SIMULATED, State, Streak
+from data.geometry import Streak
+from data.track import FILLED, FUSED, HUMAN, SIMULATED, State
 
 _BALL_OR_NONE = {0: State.ABSENT, 1: State.VISIBLE}
 _MEASURE_OF_COLUMN = {

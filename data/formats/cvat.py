@@ -7,11 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, indent, tostr
 import numpy as np
 
 from data.formats.builder import MODEL, Point, TrackBuilder, ball_labels, state_named, written_origins
-from data.track import FILLED, HUMAN, State, Track
+from data.track import FILLED, HUMAN, MEASURES, State, Track
 
 SHAPES = ("points", "box", "ellipse")
-_MEASURES = ("confidence", "uncertainty", "half_length", "angle")
-_ATTRIBUTES = ("state", "origin", *_MEASURES, "streak", "absent_includes_hidden")
+_ATTRIBUTES = ("state", "origin", *MEASURES, "streak", "absent_includes_hidden")
 _OUT_OF_PLAY = {"abandoned", "bg", "spare"}
 
 
@@ -103,7 +102,7 @@ def _add(
     builder.set_conventions(stated.get("streak"), stated.get("absent_includes_hidden"))
     if state != State.UNKNOWN:
         builder.add(
-            frame, state, xy, origin, **{key: float(stated[key]) for key in _MEASURES if key in stated}
+            frame, state, xy, origin, **{key: float(stated[key]) for key in MEASURES if key in stated}
         )
 
 
@@ -132,7 +131,7 @@ def write(track: Track, file: TextIO, video_name: str) -> None:
         shape = Element("points", frame=str(frame), points=f"{x:.4f},{y:.4f}", keyframe="1", z_order="0")
         shape.set("outside", str(int(not has_ball[frame])))
         shape.set("occluded", str(int(state in (State.PARTLY_HIDDEN, State.HIDDEN))))
-        measures = (f"{getattr(track, name)[frame]:.6f}".replace("nan", "") for name in _MEASURES)
+        measures = (f"{getattr(track, name)[frame]:.6f}".replace("nan", "") for name in MEASURES)
         values = (
             state.name.lower(),
             origins[frame],

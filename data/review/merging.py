@@ -8,9 +8,10 @@ from data.catalogue import Clip
 from data.errors import InputError
 from data.formats import explaining
 from data.formats.builder import TrackBuilder, state_named
+from data.geometry import Streak
 from data.motion import to_centre
 from data.review.store import Review, locate, review_files
-from data.track import State, Streak, Track
+from data.track import State, Track
 from data.video import Video
 
 log = logging.getLogger(__name__)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 from data.files import fingerprint
 from data.formats import explaining
 from data.formats.builder import Point
-from data.geometry import Size
+from data.geometry import Size, Streak
 from data.review.store import Label, Source, read_versioned, write_versioned
-from data.track import Streak
 
 _ROUNDING_PX = 0.51
 _NO_LEAD = (0.0, 0.0)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from data.motion import half_streak, hard_cases, to_centre
+from data.motion import comparable, half_streak, hard_cases
 from data.scoring import Tolerance
 from data.track import FILLED, State, Track
 
@@ -57,7 +57,7 @@ class Evidence:
         """The fused label; where there is none, the student's ball or else the strongest peak."""
         guess, rows = self.fused[:], np.arange(len(self.fused))
         if self.student is not None:
-            student = _comparable(self.student, self.fused)[0]
+            student = comparable(self.student, self.fused)[0]
             guess = guess.overlaid(student, ~guess.known & student.has_ball)
         if self.teachers:
             xy, score = (np.concatenate([getattr(t, n) for t in self.teachers], 1) for n in ("xy", "score"))
@@ -67,13 +67,9 @@ class Evidence:
         return guess
 
 
-def _comparable(a: Track, b: Track) -> tuple[Track, Track]:
-    return (a, b) if a.streak == b.streak else (to_centre(a, b), to_centre(b, a))
-
-
 def _distance(a: Track, b: Track, tolerance: Tolerance) -> np.ndarray:
     """In tolerances. NaN unless both have a ball."""
-    a, b = _comparable(a, b)
+    a, b = comparable(a, b)
     return tolerance.distance(a.xy, b.xy, a.size) / tolerance.pixels
 
 

@@ -9,8 +9,7 @@ from data.catalogue import Clip
 from data.files import atomic
 from data.formats import explaining
 from data.formats.builder import Point
-from data.geometry import Size
-from data.track import Streak
+from data.geometry import Size, Streak
 from data.video import Video
 
 FORMAT_VERSION = 1

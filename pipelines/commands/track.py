@@ -63,8 +63,6 @@ def run(video: str, model: Path, out: Path, overlay: Path | None) -> None:
 
     source = Video(Path(video))
     check_label_output(out, source)
-    if overlay and overlay.exists() and any(overlay.samefile(file) for file in source.files):
-        raise InputError(f"{overlay}: the overlay would overwrite the video")
     if by_teacher:
         track = _with_teacher(model, source)
     else:

@@ -20,7 +20,7 @@ _SCENERY_CLIPS = 16
 
 def run(workspace: Workspace, settings: Settings) -> None:
     footage = workspace.root / settings.footage.path
-    catalogue = build_catalogue(footage, workspace.root / "splits.lock.yaml")
+    catalogue = build_catalogue(footage, workspace.root / "splits.lock.json")
     labels = with_reviews(catalogue.labels, catalogue.clips, footage, workspace.root / REVIEWS)
     save_clips(catalogue.clips, workspace.outputs / "clips.parquet")
     for split in ("train", "val", "test"):

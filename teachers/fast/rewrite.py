@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
-from heatmaps.network import HeatmapNetwork
+from heatmaps.network import HeatmapNetwork, Residual
 from teachers.fast import winograd
 from teachers.fast.convolution import FusedConv, UpsampledConv, has_onednn
-from teachers.networks.hrnet import Residual
 from teachers.networks.stem import MOTION_GAIN, MotionStem
 from teachers.networks.unet import UpBlock
 

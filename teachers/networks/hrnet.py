@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data.window import Window
-from heatmaps.network import HeatmapNetwork, conv_unit, heatmap_head
+from heatmaps.network import HeatmapNetwork, Residual, conv_unit, heatmap_head
 from teachers.networks.scaling import imagenet_scaled
 from teachers.networks.stem import MotionStem
 
@@ -12,15 +12,6 @@ from teachers.networks.stem import MotionStem
 def _linear_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     convolution, norm, _ = conv_unit(inputs, outputs, kernel, stride)
     return nn.Sequential(convolution, norm)
-
-
-class Residual(nn.Module):
-    def __init__(self, body: list[nn.Module], shortcut: nn.Module | None = None) -> None:
-        super().__init__()
-        self.body, self.shortcut = nn.Sequential(*body), shortcut or nn.Identity()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (self.body(x) + self.shortcut(x)).relu_()
 
 
 class _SqueezeExcite(nn.Module):

@@ -73,8 +73,6 @@ class _Refiner(nn.Module):
 
 @register("tracknet_v5", Recipe(target="disc", loss="wbce", decoder="centroid"))
 class TrackNetV5(UNet):
-    local = False
-
     def __init__(self, width: int = 64, stem_stride: int = 1, frames: int = 3) -> None:
         signed, strided = 2 * (frames - 1), stem_stride > 1
         window = Window(frames, tuple(range(frames)))

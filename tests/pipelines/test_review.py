@@ -71,7 +71,7 @@ def finished(tmp_path_factory):
         fused().save(root / f"outputs/fused/{match}/a.parquet")
         Candidates.from_track(fused()).save(root / f"outputs/candidates/scout/{match}/a.parquet")
     sides = {"own": "train", "bare": "train", "val": "val", "test": "test"}
-    (root / "splits.lock.yaml").write_text(json.dumps({"matches": sides}))
+    (root / "splits.lock.json").write_text(json.dumps({"matches": sides}))
     write_blind_student(root / "outputs/students/fast/student.onnx")
     return root
 
@@ -157,7 +157,7 @@ def test_export_shows_unlabelled_training_frames_with_the_guess(tool):
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_only_changed_and_confirmed_frames_become_labels(tool):
-    session, guess, sides = Session(tool), fused().xy, Path("splits.lock.yaml").read_text()
+    session, guess, sides = Session(tool), fused().xy, Path("splits.lock.json").read_text()
     moved, deleted, confirmed, hidden, rounded, *_ = session.frames("bare/a")
     empty, added = session.frames("bare/a", guessed=False)[0], session.frames("own/a", guessed=False)[0]
     session.edit("bare/a", moved, (50.5, 60.25))
@@ -175,7 +175,7 @@ def test_only_changed_and_confirmed_frames_become_labels(tool):
     assert bare.xy[[moved, confirmed]] == pytest.approx(np.array([(50.5, 60.25), guess[confirmed]]), abs=0.01)
     assert np.flatnonzero(own.known).tolist() == [*range(16), added]
     assert own.xy[[3, added]].tolist() == [[100, 60], [7, 8]]
-    assert Path("splits.lock.yaml").read_text() == sides
+    assert Path("splits.lock.json").read_text() == sides
 
 
 @pytest.mark.parametrize("tool", TOOLS)
