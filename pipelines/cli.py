@@ -68,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     weights.add_argument("--out", type=Path, required=True)
     weights.add_argument("--inpaint", type=Path, help="an InpaintNet checkpoint to attach")
     weights.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="of the network")
+    weights.add_argument("--size", type=int, nargs=2, metavar=("WIDTH", "HEIGHT"))
     weights.add_argument("--sport")
     weights.add_argument("--streak", choices=("centre", "leading"))
     weights.add_argument("--trained-on", action="append", metavar="DATA_SET")
