@@ -30,7 +30,8 @@ from teachers.weights import Card, Teacher
 
 SIZE = (512, 288)
 _WIDTHS = {"wasb": 8, "blurball": 8, "totnet": 8}
-_STEM_STRIDE = 4
+_STEM_STRIDES = {"wasb": 2, "blurball": 2, "tracknet_v3": 2}
+"""The others take 4. At 4, these three do not learn in so short a time."""
 _EPOCHS = 5
 _PILOT_STEPS = 12
 
@@ -41,7 +42,7 @@ def trained(
     name: str, arch: str, taught: Labelled, root: Path, cache: Path, seconds: float, **recipe: object
 ) -> tuple[Teacher, int]:
     """A pilot finds how many steps fit the time. Surveys for false peaks come on top, equally for all."""
-    options = {"width": _WIDTHS.get(arch, 16), "stem_stride": _STEM_STRIDE}
+    options = {"width": _WIDTHS.get(arch, 16), "stem_stride": _STEM_STRIDES.get(arch, 4)}
     card = Card(name, arch, options, SIZE, replace(NETWORKS[arch].recipe, **recipe))
     torch.manual_seed(0)
     pilot, teacher = Teacher.untrained(card).network, Teacher.untrained(card)
@@ -157,7 +158,7 @@ def main() -> None:
             "totnet without its measures": ("totnet", without),
             "blurball": ("blurball", {}),
         }
-        tracks = compare(cache / "simulated", cache, entries, 2 * arguments.seconds)
+        tracks = compare(cache / "simulated", cache, entries, 1.5 * arguments.seconds)
         print(f"\n{streak_errors(tracks['blurball'])}")
 
 
