@@ -79,10 +79,30 @@ def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> No
     )
 
 
-def _seconds_each(labeller: NetworkLabeller, segment: Segment, count: int, side: int | None) -> float:
+class _Counting(NetworkLabeller):
+    crop_count = window_count = 0
+
+    def __init__(self, teacher: Teacher, device: torch.device) -> None:
+        super().__init__(teacher, device)
+        windows = self.runner.windows
+
+        def counted(pictures: np.ndarray) -> torch.Tensor:
+            if pictures.shape[3] == self.card.size[0]:
+                self.window_count += len(pictures)
+            else:
+                self.crop_count += len(pictures)
+            return windows(pictures)
+
+        self.runner.windows = counted
+
+
+def _seconds_each(labeller: _Counting, segment: Segment, count: int, side: int | None) -> float:
+    """For one window, of which a crop may take several."""
     rows, centres = np.arange(count), np.zeros((count, 2))
     labeller.crops(segment, rows[: count // 2], centres[: count // 2], side)
-    return _timed(lambda: labeller.crops(segment, rows, centres, side)) / count
+    labeller.crop_count = labeller.window_count = 0
+    seconds = _timed(lambda: labeller.crops(segment, rows, centres, side))
+    return seconds / (labeller.crop_count + labeller.window_count)
 
 
 def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
@@ -102,7 +122,7 @@ def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
         small = _Counting(Teacher.load(source.path), device)
         for seed, (piece, found) in enumerate(zip(pieces, scouted, strict=True)):
             run_cascade(small, piece, found, cascade, seed)
-        full = NetworkLabeller(Teacher.untrained(replace(small.card, options={}, inpaint_width=0)), device)
+        full = _Counting(Teacher.untrained(replace(small.card, options={}, inpaint_width=0)), device)
         crop, window = (
             _seconds_each(full, pieces[0], 16, cascade.crop),
             _seconds_each(full, pieces[0], 2, None),
@@ -114,23 +134,6 @@ def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
             f"whole windows of {1000 * window:.0f} ms for {clip.frames} frames"
         )
     print(f"At the papers' sizes the cascade is {whole / cascaded:.1f}x as fast.", flush=True)
-
-
-class _Counting(NetworkLabeller):
-    crop_count = window_count = 0
-
-    def __init__(self, teacher: Teacher, device: torch.device) -> None:
-        super().__init__(teacher, device)
-        windows = self.runner.windows
-
-        def counted(pictures: np.ndarray) -> torch.Tensor:
-            if pictures.shape[3] == self.card.size[0]:
-                self.window_count += len(pictures)
-            else:
-                self.crop_count += len(pictures)
-            return windows(pictures)
-
-        self.runner.windows = counted
 
 
 def reduced_precision(plan: Plan, clips: list[Clip]) -> None:

@@ -127,7 +127,7 @@ def register_students(results: Results, workspace: Workspace, settings: Settings
     if best is None:
         verdict = f"No student is within the latency budget of {budget} ms, so none becomes the champion."
     else:
-        verdict = "With no ball found in labelled validation clips, no student becomes the champion."
+        verdict = "No student has a validation F1 above 0, so none becomes the champion."
     for student in results.students():
         with open_run(workspace, settings.compute, student.role, student.name, student.run_key) as run:
             version = _register(run, student.name, workspace.student(student.name))
