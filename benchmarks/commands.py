@@ -46,43 +46,49 @@ def _median_seconds(*command: object, runs: int) -> float:
     return float(np.median([measured(*command, every=600, **_QUIET)[0] for _ in range(runs)]))
 
 
+def start_up_and_overhead(track: list[object], clip: Path, folder: Path) -> None:
+    video = Video(clip)
+    write_video(folder / "second.mp4", (frame.pixels for frame in islice(video.frames(), 30)), 30, crf=23)
+    print(f"--help: {_median_seconds('balldistill', '--help', runs=5):.2f} s")
+    print(f"track, 30 frames: {_median_seconds(*track, folder / 'second.mp4', runs=5):.2f} s")
+    long = _looped(clip, folder / "long.mp4", 3600)
+    bare, ours = (_median_seconds(*c, long, runs=1) for c in ([sys.executable, "-c", _DECODE_ONLY], track))
+    print(f"track, {len(Video(long))} frames: {ours:.1f} s, {ours / bare:.2f}x decoding and scaling alone")
+
+
+def growth(track: list[object], arguments: argparse.Namespace, folder: Path) -> None:
+    video = Video(arguments.video)
+    size = (arguments.growth_height * 16 // 9, arguments.growth_height)
+    write_video(folder / "small.mp4", (frame.pixels for frame in video.frames(size)), 30)
+    for name in ("track", "label"):
+        figures = []
+        for minutes in arguments.minutes:
+            long = _looped(folder / "small.mp4", folder / f"{minutes}.mp4", round(minutes * 1800))
+            label = ["balldistill", "label", "--teacher", arguments.teacher, "--out", folder / "labels"]
+            figures.append(measured(*(track if name == "track" else label), long, **_QUIET))
+            print(
+                f"{name}, {minutes:g} minutes: {figures[-1][0]:.0f} s, {figures[-1][1] / 1e6:.0f} MB",
+                flush=True,
+            )
+        print("{}: time x{:.1f}, memory x{:.2f}".format(name, *np.divide(*figures[::-1])))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", type=Path, help="a short 1080p H.264 clip")
     parser.add_argument("--student", type=Path, required=True)
-    parser.add_argument("--teacher", type=Path, help="also measure growth, of `track` and `label`")
+    parser.add_argument("--teacher", type=Path, help="measure instead how `track` and `label` grow")
     parser.add_argument("--minutes", type=float, nargs=2, default=(6, 60), help="at 30 fps")
     parser.add_argument("--growth-height", type=int, default=144, help="of the long videos, to save time")
     arguments = parser.parse_args()
     print(hardware(torch.device("cpu")))
     with tempfile.TemporaryDirectory() as scratch:
-        folder, video = Path(scratch), Video(arguments.video)
+        folder = Path(scratch)
         track = ["balldistill", "track", "--model", arguments.student, "--out", folder / "out.csv"]
-        write_video(folder / "second.mp4", (frame.pixels for frame in islice(video.frames(), 30)), 30, crf=23)
-        print(f"--help: {_median_seconds('balldistill', '--help', runs=5):.2f} s")
-        print(f"track, 30 frames: {_median_seconds(*track, folder / 'second.mp4', runs=5):.2f} s")
-        long = _looped(arguments.video, folder / "long.mp4", 3600)
-        bare, ours = (
-            _median_seconds(*c, long, runs=1) for c in ([sys.executable, "-c", _DECODE_ONLY], track)
-        )
-        print(
-            f"track, {len(Video(long))} frames: {ours:.1f} s, {ours / bare:.2f}x decoding and scaling alone"
-        )
-        if not arguments.teacher:
-            return
-        size = (arguments.growth_height * 16 // 9, arguments.growth_height)
-        write_video(folder / "small.mp4", (frame.pixels for frame in video.frames(size)), 30)
-        for name in ("track", "label"):
-            figures = []
-            for minutes in arguments.minutes:
-                long = _looped(folder / "small.mp4", folder / f"{minutes}.mp4", round(minutes * 1800))
-                label = ["balldistill", "label", "--teacher", arguments.teacher, "--out", folder / "labels"]
-                figures.append(measured(*(track if name == "track" else label), long, **_QUIET))
-                print(
-                    f"{name}, {minutes:g} minutes: {figures[-1][0]:.0f} s, {figures[-1][1] / 1e6:.0f} MB",
-                    flush=True,
-                )
-            print("{}: time x{:.1f}, memory x{:.2f}".format(name, *np.divide(*figures[::-1])))
+        if arguments.teacher:
+            growth(track, arguments, folder)
+        else:
+            start_up_and_overhead(track, arguments.video, folder)
 
 
 if __name__ == "__main__":

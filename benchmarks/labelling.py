@@ -99,7 +99,7 @@ class _Counting(NetworkLabeller):
 def _seconds_each(labeller: _Counting, segment: Segment, count: int, side: int | None) -> float:
     """For one window, of which a crop may take several."""
     rows, centres = np.arange(count), np.zeros((count, 2))
-    labeller.crops(segment, rows[: count // 2], centres[: count // 2], side)
+    labeller.crops(segment, rows, centres, side)  # the first run picks kernels and faults memory in
     labeller.crop_count = labeller.window_count = 0
     seconds = _timed(lambda: labeller.crops(segment, rows, centres, side))
     return seconds / (labeller.crop_count + labeller.window_count)
@@ -124,8 +124,8 @@ def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
             run_cascade(small, piece, found, cascade, seed)
         full = _Counting(Teacher.untrained(replace(small.card, options={}, inpaint_width=0)), device)
         crop, window = (
-            _seconds_each(full, pieces[0], 16, cascade.crop),
-            _seconds_each(full, pieces[0], 2, None),
+            _seconds_each(full, pieces[0], 12, cascade.crop),
+            _seconds_each(full, pieces[0], 1, None),
         )
         whole += window * clip.frames
         cascaded += crop * small.crop_count + window * small.window_count

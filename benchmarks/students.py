@@ -41,20 +41,21 @@ def _plot(path: Path, medians: dict[str, float], peers: list[str], models: dict[
         if "latency_ms" in figures:
             point = medians.get(name, figures["latency_ms"]), figures["test_f1"]
             axes.plot(*point, "o", color="C0" if figures["role"] == "student" else "C1")
-            axes.annotate(name, point, (6, -3), textcoords="offset points")
+            axes.annotate(name, point, (-6, -3), textcoords="offset points", ha="right")
     for name in peers:
         axes.axvline(medians[name], color="grey", linestyle=":")
         axes.text(
             medians[name],
-            0.02,
-            f" {name} (speed only)",
+            0.98,
+            name,
             rotation=90,
             color="grey",
             transform=axes.get_xaxis_transform(),
             ha="right",
+            va="top",
         )
     axes.set(xscale="log", xlabel="milliseconds a frame, one thread", ylabel="test F1")
-    axes.set_title("Students (blue) and teachers (orange)", fontsize=10)
+    axes.set_title("Students (blue), teachers (orange) and the speed of peers (dotted)", fontsize=10)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(0.15)
     figure.savefig(path, dpi=120)

@@ -30,6 +30,9 @@ _LOCAL = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_BACKEND_LOG_LEVEL": "fatal",
+    # With no dashboard to show them, these only take processor time from the workers.
+    "RAY_enable_metrics_collection": "false",
+    "RAY_task_events_report_interval_ms": "0",
 }
 _OBJECT_STORE_BYTES = 256 * 2**20
 """Only file names and settings pass through it."""

@@ -13,13 +13,14 @@ import numpy as np
 import onnxruntime
 
 from data.errors import InputError
-from data.geometry import Size
+from data.geometry import Size, rescale, rescale_streak
 from data.track import State, Track
 from data.video import Frame, Video, prefetch
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 CARD_KEY = "balldistill.card"
+_BLOCK = 4096
 _SLOWEST_SHARE = 0.39
 """Training skips frames and zooms, which covers rates down to this share of its own."""
 _STATE_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
@@ -93,15 +94,19 @@ class Tracker:
         for frame in frames:
             rows.extend((frame.time, *self.step(frame.pixels)))
         table = np.frombuffer(rows).reshape(-1, 1 + len(Sighting._fields))
-        track = Track.unknown(table[:, 0], self.size)
-        track.xy[:] = table[:, 1:3].clip(0, np.subtract(self.size, 1))
-        track.state[:] = np.where(track.has_ball, State.VISIBLE, State.ABSENT)
-        track.confidence[:] = np.where(track.has_ball, table[:, 3], 1 - table[:, 3])
-        track.half_length[:], track.angle[:] = table[:, 4:].T
+        track = Track.unknown(table[:, 0], source_size)
+        # In blocks, so that an hour's track is not held several times over.
+        for start in range(0, len(table), _BLOCK):
+            part = slice(start, start + _BLOCK)
+            xy, confidence, blur = table[part, 1:3], table[part, 3], table[part, 4:]
+            seen = ~np.isnan(xy[:, 0])
+            track.xy[part] = rescale(xy, self.size, source_size).clip(0, np.subtract(source_size, 1))
+            track.state[part] = np.where(seen, State.VISIBLE, State.ABSENT)
+            track.confidence[part] = np.where(seen, confidence, 1 - confidence)
+            streak = rescale_streak(blur[:, 0], blur[:, 1], self.size, source_size)
+            track.half_length[part], track.angle[part] = streak
         track.origin[:], track.absent_includes_hidden = f"student:{self.card['name']}", True
         track.streak = self.card["streak"]
-        track = track.resized(source_size)
-        track.xy.clip(0, np.subtract(source_size, 1), out=track.xy)
         return track
 
     def latencies_ms(self, frames: Iterable[np.ndarray]) -> np.ndarray:
