@@ -37,7 +37,9 @@ class Brightest:
 class Run:
     def __init__(self, folder, code):
         self.folder, self.code, self.outputs = folder, code, folder / "outputs"
-        self.environment = os.environ | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{code}"}
+        # MLflow's client leaves its last address in the environment of the process that used it.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
+        self.environment = inherited | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{code}"}
 
     def call(self, *command, ok=True):
         done = subprocess.run(
@@ -148,7 +150,7 @@ def test_the_guard_is_active_in_rays_processes_and_blocked_nothing(run, network_
     lines = network_log.read_text()
     for process in ("default_worker.py", "dashboard/dashboard.py", "dashboard/agent.py", "dvc repro"):
         assert re.search(f"^active .*{process}", lines, re.M)
-    assert "blocked" not in lines
+    assert not re.search("^blocked", lines, re.M)
     # The hook is raised by hand, so that not even a broken guard could let a packet out.
     attempt = "import sys; sys.audit('socket.connect', None, ('192.0.2.1', 80))"
     own_log = os.environ | {"NETWORK_GUARD_LOG": str(tmp_path / "log")}
