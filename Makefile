@@ -1,7 +1,7 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 PYTHON ?= python3
 
-.PHONY: setup demo test lint ui
+.PHONY: setup demo test test-cluster lint ui
 
 setup: .venv/installed
 
@@ -20,6 +20,9 @@ ui: setup
 
 test: setup
 	.venv/bin/pytest
+
+test-cluster: setup
+	.venv/bin/pytest tests/cluster/test_*.py
 
 lint: setup
 	.venv/bin/ruff check

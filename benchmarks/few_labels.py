@@ -6,21 +6,20 @@ import tempfile
 import time
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import yaml
 
 from benchmarks.badminton import FEW_LABELS, copy_with_labels
 from benchmarks.processes import measured
 from data.catalogue import Catalogue, build_catalogue
 from data.scoring import Tolerance, score
-from data.track import Track
+from data.track import Track, load_column
 
 
 def _pseudo_label_quality(workspace: Path, catalogue: Catalogue, withheld: set[str]) -> str:
     fused, taught = [], []
     for clip in withheld:
         file = workspace / "outputs" / "mined" / "all" / f"{clip}.parquet"
-        labels, weight = Track.load(file), pq.read_table(file)["weight"].to_numpy()
+        labels, weight = Track.load(file), load_column(file, "weight")
         fused.append((labels, catalogue.labels[clip]))
         taught.append((labels.only(weight > 0), catalogue.labels[clip]))
     every, used = score(fused, Tolerance()), score(taught, Tolerance())

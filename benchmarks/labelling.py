@@ -1,12 +1,10 @@
-"""Labelling a finished workspace's held-out clips: the cascade, reduced precision, and Ray's overhead."""
+"""Labelling a finished workspace's held-out clips: the cascade and reduced precision."""
 
 import argparse
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +15,10 @@ from data.catalogue import Clip
 from data.scoring import score
 from data.shots import segments
 from data.track import Track
-from data.video import Video
-from pipelines.labelling import Plan, Worker, label, network_source
-from pipelines.settings import Settings, load_settings
+from pipelines.labelling.plan import Plan, network_source, units_of
+from pipelines.labelling.worker import Worker
+from pipelines.settings import Settings, open_workspace
+from pipelines.site import Site
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
 from teachers.cascade import Audit, Cascade, run_cascade
@@ -39,7 +38,8 @@ def _timed(work: Callable[[], object]) -> float:
 
 def _bare_loop(plan: Plan, clips: list[Clip]) -> float:
     worker = Worker(plan, threads=1)
-    return _timed(lambda: [worker.label(clip, part) for clip in clips for part in segments(clip.frames)])
+    units, root = plan.unfinished(units_of(clips)), plan.site.footage_root
+    return _timed(lambda: [worker.label(unit, worker.decode(unit, root / unit.clip.video)) for unit in units])
 
 
 def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> None:
@@ -49,14 +49,14 @@ def trained_teachers(workspace: Workspace, settings: Settings, plan: Plan) -> No
     heavy = [source for source in plan.sources if source != plan.scout]
     whole = replace(plan, sources=heavy, cascade=None)
     seconds = {"whole frames": _bare_loop(whole, clips), "cascade": _bare_loop(plan, clips)}
-    audits, plan = plan.audits(clips), plan.with_fallbacks(plan.audits(clips))
+    plan = plan.with_fallbacks(audits := plan.audits(units_of(clips)))
     seconds["cascade"] += _bare_loop(plan, clips)
     frames = sum(clip.frames for clip in clips)
     print(f"\n| route | ms a frame | labels | {' | '.join(_SCORES)} |\n|---|--:|---|{'--:|' * len(_SCORES)}")
     for (route, cost), used in zip(seconds.items(), (whole, plan), strict=True):
         tracks = {}
         for source in heavy:
-            teacher = Teacher.load(source.path)
+            teacher = Teacher.load(Path(source.place.path))
             tracks[source.name] = [
                 (teacher_track(teacher, used.candidates(source, c), t.time), t) for c, t in test
             ]
@@ -111,15 +111,15 @@ def papers_sizes(plan: Plan, clip: Clip, cascade: Cascade) -> None:
     Their weights are random, which changes no timing. Each route is timed on a few of its frames.
     """
     assert plan.scout is not None
-    device, video = torch.device("cpu"), Video(plan.footage / clip.video)
-    scout = NetworkLabeller(Teacher.load(plan.scout.path), device)
+    device, video = torch.device("cpu"), plan.site.video(clip)
+    scout = NetworkLabeller(Teacher.load(Path(plan.scout.place.path)), device)
     parts = segments(clip.frames)
     pieces = [Segment(video, part) for part in parts]
     decoding = _timed(lambda: [piece.shots(scout.card.size, "rgb") for piece in pieces])
     scouted = []
     whole, cascaded = decoding, decoding + _timed(lambda: scouted.extend(map(scout.whole, pieces)))
     for source in filter(plan.cascades, plan.sources):
-        small = _Counting(Teacher.load(source.path), device)
+        small = _Counting(Teacher.load(Path(source.place.path)), device)
         for seed, (piece, found) in enumerate(zip(pieces, scouted, strict=True)):
             run_cascade(small, piece, found, cascade, seed)
         full = _Counting(Teacher.untrained(replace(small.card, options={}, inpaint_width=0)), device)
@@ -141,7 +141,7 @@ def reduced_precision(plan: Plan, clips: list[Clip]) -> None:
     for used in (reduced, exact):
         _bare_loop(used, clips)
     for source in plan.sources:
-        teacher, same = Teacher.load(source.path), []
+        teacher, same = Teacher.load(Path(source.place.path)), []
         for clip in clips:
             a, b = (
                 teacher_track(teacher, used.candidates(source, clip), np.arange(clip.frames)).resized(
@@ -155,62 +155,25 @@ def reduced_precision(plan: Plan, clips: list[Clip]) -> None:
         )
 
 
-def through_ray(plan: Plan, clips: list[Clip], settings: Settings) -> None:
-    """From the first finished segment to the last, against the same workers as plain processes."""
-
-    def rate(used: Plan) -> float:
-        done = sorted(
-            (used.file(used.sources[-1], clip, part).stat().st_mtime, len(part))
-            for clip in clips
-            for part in segments(clip.frames)
-        )
-        return sum(frames for _, frames in done[2:]) / (done[-1][0] - (done[0][0] + done[1][0]) / 2)
-
-    bare, on_ray = (
-        replace(plan, cache=plan.cache / name, sources=[plan.scout], cascade=None) for name in "ab"
-    )
-    units = [(clip, part) for clip in clips for part in segments(clip.frames)]
-    with ProcessPoolExecutor(
-        mp_context=get_context("spawn"), initializer=_start_worker, initargs=(bare,)
-    ) as pool_:
-        list(pool_.map(_label_unit, units))
-    label(on_ray, clips, settings.compute)
-    print(f"Ray: {rate(on_ray):.0f} frames a second, {rate(on_ray) / rate(bare):.0%} of the bare loops' rate")
-
-
-_workers: list[Worker] = []
-
-
-def _start_worker(plan: Plan) -> None:
-    _workers.append(Worker(plan, threads=1))
-
-
-def _label_unit(unit: tuple[Clip, range]) -> None:
-    _workers[0].label(*unit)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workspace", type=Path)
-    parts = ("cascade", "papers", "precision", "ray")
+    parts = ("cascade", "papers", "precision")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
-    workspace = Workspace(arguments.workspace.absolute(), arguments.workspace)
-    settings = load_settings(workspace.root / "params.yaml")
+    workspace, settings = open_workspace(arguments.workspace)
     cascade = settings.label.cascade or Cascade()
-    sources = [network_source(name, workspace.teacher(name)) for name in settings.teachers]
+    sources = [network_source(name, workspace.teacher(name), workspace.site) for name in settings.teachers]
     prepare_worker(1)
     print(hardware(torch.device("cpu")))
     with tempfile.TemporaryDirectory() as cache:
-        plan = Plan(workspace.root / settings.footage.path, Path(cache), sources, cascade)
+        plan = Plan(Site(workspace.site.footage_root, Path(cache)), sources, cascade)
         if "cascade" in arguments.only:
             trained_teachers(workspace, settings, plan)
         if "papers" in arguments.only:
             papers_sizes(plan, max(workspace.clips(), key=lambda clip: clip.frames), cascade)
         if "precision" in arguments.only:
             reduced_precision(plan, [clip for clip, _ in workspace.labelled("val")])
-        if "ray" in arguments.only:
-            through_ray(plan, workspace.clips(), settings)
 
 
 if __name__ == "__main__":

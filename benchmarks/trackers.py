@@ -16,11 +16,13 @@ from data.corpus import Corpus
 from data.scoring import Tolerance, score
 from data.shots import segments
 from data.simulator import Simulation, write_footage
+from data.storage import Place
 from data.track import Track
 from data.video import Video
 from heatmaps.candidates import Candidates
+from pipelines.site import Site
 from pipelines.training.loop import Training
-from pipelines.training.material import as_labelled, cached_shots
+from pipelines.training.material import as_labelled, choose_pieces, decoded
 from pipelines.training.schedule import Schedule
 from pipelines.workers import prepare_worker
 from teachers.labeller import NetworkLabeller, Segment
@@ -46,7 +48,11 @@ def trained(
     card = Card(name, arch, options, SIZE, replace(NETWORKS[arch].recipe, **recipe))
     torch.manual_seed(0)
     pilot, teacher = Teacher.untrained(card).network, Teacher.untrained(card)
-    corpus = Corpus(cached_shots(as_labelled(taught), root, cache, SIZE, pilot.window, 1e10), pilot.window)
+    site = Site(Place.of(root), cache)
+    with decoded([choose_pieces(as_labelled(taught), site, SIZE, pilot.window)], site, pilot.window) as (
+        shots,
+    ):
+        corpus = Corpus(shots, pilot.window)
     schedule = Schedule(2 * _PILOT_STEPS, 2, 16 if pilot.croppable else 2, survey_frames=0)
     epochs = Training(
         pilot, replace(card.recipe, hlsm=False), schedule, corpus, None, torch.device("cpu")

@@ -1,4 +1,4 @@
-"""Occlusion and blur on a window of frames. Neither moves the ball, so its label stays true.
+"""Occlusion, blur and lighting on a window of frames. None moves the ball, so its label stays true.
 
 The image is a stack of pictures along the channel axis, (H, W, pictures * channels).
 """
@@ -10,6 +10,8 @@ import cv2
 import numpy as np
 
 from data.shots import median
+
+_LEVELS = np.linspace(0, 1, 256)[:, None]
 
 
 class _WindowTransform(A.ImageOnlyTransform):
@@ -100,3 +102,16 @@ def transplant(donor_THWC: np.ndarray, balls: np.ndarray, scene_THWC: np.ndarray
             canvas[around] = canvas[around] + cover * (255 - canvas[around])
             strengths.append(cover.max())
     return stack if strengths and min(strengths) > 0.1 else None
+
+
+def relight(window_THWC: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another venue's contrast, gamma and colours."""
+    channels = window_THWC.shape[-1]
+    gain = np.exp(rng.uniform(-0.45, 0.25) + rng.uniform(-0.1, 0.1, channels))
+    curve = _LEVELS ** np.exp(rng.uniform(-0.4, 0.4)) * gain + rng.uniform(-0.08, 0.15)
+    rows = cv2.LUT(
+        window_THWC.reshape(-1, *window_THWC.shape[2:]), (curve * 255).clip(0, 255).astype(np.uint8)[:, None]
+    )
+    if channels == 3 and rng.random() < 0.5:
+        cv2.transform(rows, np.eye(3)[rng.permutation(3)], rows)
+    return rows.reshape(window_THWC.shape)

@@ -1,21 +1,23 @@
 """Decode each segment once, and let training read it from disk through a memory map."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from data.files import atomic, fingerprint, sha256, write_json
+from data.disk_cache import DiskCache
+from data.files import fingerprint, sha256
 from data.geometry import Size
-from data.shots import read_shots
-from data.video import Video
+from data.shots import Shot
 from data.window import Window
 
 
 @dataclass(frozen=True)
 class CachedShot:
-    """A `Shot` on disk. It is cheap to send to a worker."""
+    """A `Shot` on disk."""
 
     path: Path
     first: int
@@ -32,37 +34,33 @@ def bytes_per_frame(size: Size, window: Window) -> int:
     return size[0] * size[1] * window.channels * (2 if window.background == "running" else 1)
 
 
+@cache
+def _code() -> str:
+    return sha256(*(Path(__file__).with_name(name) for name in ("shots.py", "video.py", "window.py")))
+
+
+def segment_key(video_sha256: str, segment: range, size: Size, window: Window) -> str:
+    return fingerprint(
+        video_sha256, segment.start, segment.stop, size, window.colour, window.background, _code()
+    )
+
+
 def cache_segment(
-    cache: Path, video: Video, video_sha256: str, segment: range, size: Size, window: Window
+    frames: DiskCache, key: str, decode: Callable[[], list[Shot]], window: Window
 ) -> list[CachedShot]:
-    code = sha256(*(Path(__file__).with_name(name) for name in ("shots.py", "video.py", "window.py")))
-    key = fingerprint(video_sha256, segment.start, segment.stop, size, window.colour, window.background, code)
-    index = cache / f"{key}.json"
-    if not index.exists():
+    def fill(folder: Path) -> None:
         entries = []
-        for number, shot in enumerate(read_shots(video, segment, size, window.colour)):
-            background = shot.background(window.background)
-            with atomic(cache / f"{key}-{number}.npy") as scratch:
-                np.save(
-                    scratch, shot.frames if background is None else np.concatenate([shot.frames, background])
-                )
+        for number, shot in enumerate(decode()):
+            behind = shot.background(window.background)
+            np.save(
+                folder / f"{number}.npy",
+                shot.frames if behind is None else np.concatenate([shot.frames, behind]),
+            )
             entries.append([shot.first, shot.owned.start, shot.owned.stop, len(shot.frames)])
-        write_json(index, entries)
-    index.touch()
+        (folder / "shots.json").write_text(json.dumps(entries))
+
+    folder = frames.entry(key, fill)
     return [
-        CachedShot(cache / f"{key}-{number}.npy", first, range(start, stop), frames)
-        for number, (first, start, stop, frames) in enumerate(json.loads(index.read_text()))
+        CachedShot(folder / f"{number}.npy", first, range(start, stop), count)
+        for number, (first, start, stop, count) in enumerate(json.loads((folder / "shots.json").read_text()))
     ]
-
-
-def evict(cache: Path, budget_bytes: float, keep: set[Path]) -> None:
-    """Delete the segments used longest ago until the rest fit the budget."""
-    files: dict[str, list[Path]] = {}
-    for path in cache.glob("*-*.npy"):
-        files.setdefault(path.name.split("-")[0], []).append(path)
-    for index in sorted(cache.glob("[!.]*.json"), key=lambda path: -path.stat().st_mtime):
-        shots = files.get(index.stem, [])
-        budget_bytes -= sum(path.stat().st_size for path in shots)
-        if budget_bytes < 0 and keep.isdisjoint(shots):
-            for path in (index, *shots):
-                path.unlink()

@@ -1,4 +1,4 @@
-"""What a track's own motion says: velocity, blur, stillness and the centre of a streak."""
+"""What a track's own motion says: velocity, blur, stillness, flights and rallies."""
 
 from dataclasses import replace
 
@@ -9,6 +9,9 @@ from data.track import State, Track
 
 _BLURRED_HALF_LENGTH = 2.0
 _STILL_SPEED = 0.5
+_JUMP = 20.0
+_FLIGHT_FRAMES, _FLIGHT_SPAN, _FASTEST = 6, 25.0, 45.0
+_PAUSE_SECONDS = 1.5
 _ASSUMED_SHUTTER = 0.25
 """The share of a frame's time that the shutter is open, where no streak has been measured."""
 
@@ -56,3 +59,33 @@ def hard_cases(track: Track) -> dict[str, np.ndarray]:
     steps = np.pad(np.linalg.norm(np.diff(track.xy, axis=0), axis=1), 1, constant_values=np.nan)
     still = np.fmax(steps[:-1], steps[1:]) * scale <= _STILL_SPEED
     return {"occluded": occluded & track.has_ball, "blurred": blurred & track.has_ball, "still": still}
+
+
+def breaks(track: Track) -> np.ndarray:
+    """A ball that is missing for one frame, shows for one, or is far from its neighbours' midpoint."""
+    ball, found = track.has_ball, np.zeros(len(track), bool)
+    off = np.linalg.norm(track.xy[1:-1] - (track.xy[:-2] + track.xy[2:]) / 2, axis=1) * reference_scale(
+        track.size
+    )
+    found[1:-1] = ((ball[:-2] == ball[2:]) & (ball[1:-1] != ball[2:])) | (off > _JUMP)
+    return found
+
+
+def flying(track: Track, pause: int = 3) -> np.ndarray:
+    """Balls in a run that goes somewhere, unlike a spare on the floor. A run outlasts a `pause` of frames."""
+    scale, found = reference_scale(track.size), np.zeros(len(track), bool)
+    seen = np.flatnonzero(track.has_ball)
+    gaps = np.diff(seen)
+    jumps = np.linalg.norm(np.diff(track.xy[seen], axis=0), axis=1) * scale / gaps
+    for run in np.split(seen, np.flatnonzero((gaps > pause) | (jumps > _FASTEST)) + 1):
+        found[run] = (
+            len(run) >= _FLIGHT_FRAMES and np.ptp(track.xy[run], axis=0).max() * scale >= _FLIGHT_SPAN
+        )
+    return found
+
+
+def rallies(track: Track) -> np.ndarray:
+    """Each frame's rally. One starts where the ball comes back after a pause."""
+    starts, seen = np.zeros(len(track), bool), np.flatnonzero(track.has_ball)
+    starts[seen[1:][np.diff(track.time[seen]) > _PAUSE_SECONDS]] = True
+    return starts.cumsum()

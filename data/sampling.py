@@ -1,11 +1,12 @@
 """Draw training crops: around the ball, around the model's own false peaks, and at random."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from data.augment import Occlude, Smear, transplant
+from data.augment import Occlude, Smear, relight, transplant
 from data.corpus import Corpus
 from data.drawn_balls import draw_flight
 
@@ -17,7 +18,6 @@ _BALL_MARGIN = 6
 _MAX_SMEAR = 6.0
 _HIDDEN = 2
 _FLYING_SPEED = 2.0
-_MISSED_BOOST = 4
 
 
 class Sample(NamedTuple):
@@ -43,10 +43,17 @@ class _Crop(NamedTuple):
 
 class Sampler:
     def __init__(
-        self, corpus: Corpus, crop: int | None, occlusion: float = 0.0, blur: float = 0.0, paste: float = 0.0
+        self,
+        corpus: Corpus,
+        crop: int | None,
+        occlusion: float = 0.0,
+        blur: float = 0.0,
+        paste: float = 0.0,
+        lighting: bool = False,
     ) -> None:
         """`crop` is the side of a sample, or None for whole frames. A corpus with no ball gets drawn ones."""
         self.corpus, self.occlusion, self.blur, self.paste = corpus, occlusion, blur, paste
+        self.lighting = lighting
         self.sides = np.array((crop, crop) if crop else corpus.size)
         self.false_peaks = np.empty((0, 3))
         """Row, x and y of places where the model sees a ball that is not there."""
@@ -56,12 +63,12 @@ class Sampler:
         self._flying_rows = corpus.ball_rows[flying[corpus.ball_rows]]
         self.emphasise(np.zeros(len(corpus.xy)))
 
-    def emphasise(self, missed: np.ndarray) -> None:
+    def emphasise(self, missed: np.ndarray, boost: float = 1) -> None:
         """Draw balls more often the more the model misses them, from 0 to 1 for each row."""
-        weight = self.corpus.sampling_weight * (1 + _MISSED_BOOST * missed * self.corpus.confidence)
+        weight = self.corpus.sampling_weight * (1 + (boost - 1) * missed * self.corpus.confidence)
         self._ball_odds = np.cumsum(weight[self.corpus.ball_rows])
 
-    def batch(self, seed: int, step: int, slots: range) -> Sample:
+    def batch(self, seed: int, step: int, slots: Iterable[int]) -> Sample:
         """Each slot has its own random stream, so workers can share a batch in any way."""
         samples = [self.sample(np.random.default_rng([seed, step, slot])) for slot in slots]
         return Sample(*(np.stack(field) for field in zip(*samples, strict=True)))
@@ -127,7 +134,7 @@ class Sampler:
         asked = list(window.answered)
         rows = rows[asked]
         return Sample(
-            stack,
+            relight(stack, rng) if self.lighting else stack,
             xy[asked].astype(np.float32),
             streak[asked].astype(np.float32),
             corpus.confidence[rows].astype(np.float32),

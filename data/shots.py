@@ -25,6 +25,10 @@ def segments(frames: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges.tolist())]
 
 
+def with_context(segment: range, frames: int) -> range:
+    return range(max(segment.start - CONTEXT_FRAMES, 0), min(segment.stop + CONTEXT_FRAMES, frames))
+
+
 @dataclass
 class Shot:
     """Consecutive frames with no cut between them."""
@@ -82,7 +86,7 @@ def find_cuts(frames_NHWC: np.ndarray) -> list[int]:
 
 
 def read_shots(video: Video, segment: range, size: Size, colour: Colour) -> list[Shot]:
-    first, stop = max(segment.start - CONTEXT_FRAMES, 0), min(segment.stop + CONTEXT_FRAMES, len(video))
+    first, stop = (span := with_context(segment, len(video))).start, span.stop
     frames = np.empty((stop - first, size[1], size[0], 3 if colour == "rgb" else 1), np.uint8)
     for slot, frame in zip(frames, video.frames(size, colour, first, stop), strict=True):
         slot[:] = frame.pixels

@@ -81,6 +81,10 @@ class Track:
         """A copy of some rows."""
         return replace(self, **{name: getattr(self, name)[rows].copy() for name in _ARRAYS})
 
+    def __setitem__(self, rows: slice | np.ndarray, other: "Track") -> None:
+        for name in _ARRAYS[1:]:
+            getattr(self, name)[rows] = getattr(other, name)
+
     @property
     def has_ball(self) -> np.ndarray:
         """Rows that give a position."""
@@ -99,8 +103,7 @@ class Track:
     def overlaid(self, other: "Track", rows: np.ndarray) -> Self:
         """A copy in which `other` replaces the masked rows."""
         merged = self[:]
-        for name in _ARRAYS[1:]:
-            getattr(merged, name)[rows] = getattr(other, name)[rows]
+        merged[rows] = other[rows]
         return merged
 
     def only(self, rows: np.ndarray) -> Self:
@@ -133,9 +136,12 @@ class Track:
         }
         return pa.table(columns, metadata={"balldistill.track": json.dumps(header)})
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, **more_columns: np.ndarray) -> None:
+        table = self.to_arrow()
+        for name, values in more_columns.items():
+            table = table.append_column(name, pa.array(values))
         with atomic(path) as scratch:
-            pq.write_table(self.to_arrow(), scratch)
+            pq.write_table(table, scratch)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -157,3 +163,8 @@ class Track:
             )
         except _UNREADABLE as error:
             raise InputError(f"{path}: not a balldistill track ({error})") from error
+
+
+def load_column(path: Path, name: str) -> np.ndarray:
+    """One of the further columns that a track was saved with."""
+    return pq.ParquetFile(path).read([name])[0].to_numpy()

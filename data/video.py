@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
@@ -22,6 +23,7 @@ from data.video_file import VideoFile
 __all__ = ["Colour", "Frame", "Video", "prefetch", "write_video"]
 
 T = TypeVar("T")
+_IDLE_SECONDS = 10
 
 
 class Video:
@@ -72,8 +74,13 @@ class Video:
         return self._source.content_key()
 
 
-def prefetch(items: Iterable[T], depth: int = 4) -> Generator[T, None, None]:
-    """Compute up to `depth` items ahead in a thread, which ends when this generator does."""
+def prefetch(
+    items: Iterable[T], depth: int = 4, idle: Callable[[], object] = lambda: None
+) -> Generator[T, None, None]:
+    """Compute up to `depth` items ahead in a thread, which ends when this generator does.
+
+    `idle` is called now and then during a long wait, and may raise to end it.
+    """
     ready: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(max(1, depth))
     stopped = threading.Event()
 
@@ -87,10 +94,16 @@ def prefetch(items: Iterable[T], depth: int = 4) -> Generator[T, None, None]:
         except BaseException as error:
             ready.put(error)
 
+    def receive() -> tuple[T] | BaseException | None:
+        while True:
+            with suppress(queue.Empty):
+                return ready.get(timeout=_IDLE_SECONDS)
+            idle()
+
     thread = threading.Thread(target=produce, daemon=True)
     thread.start()
     try:
-        while (message := ready.get()) is not None:
+        while (message := receive()) is not None:
             if isinstance(message, BaseException):
                 raise message
             yield message[0]

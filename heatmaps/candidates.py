@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from data.files import atomic
 from data.geometry import Size, Streak, reference_scale, rescale, streak_polar, streak_vector
+from data.region import Region, inside
 from data.track import State, Track
 
 SAME_BALL = 4.0
@@ -78,6 +79,9 @@ class Candidates:
         xy, streak = rescale(self.xy, self.size, size), self.streak * np.divide(size, self.size)
         return replace(self, size=size, xy=xy.astype(np.float32), streak=streak.astype(np.float32))
 
+    def within(self, region: Region | None) -> Self:
+        return replace(self, score=self.score * inside(region, self.xy, self.size)) if region else self
+
     def to_track(self, probability: np.ndarray, time: np.ndarray, origin: str) -> Track:
         """Take each frame's likeliest outcome. `probability` is (N, K + 1), with "no ball" last."""
         track = replace(Track.unknown(time, self.size), streak=self.point, absent_includes_hidden=True)
@@ -89,16 +93,24 @@ class Candidates:
         track.half_length[rows], track.angle[rows] = streak_polar(self.streak[rows, choice[rows]])
         return track
 
-    def save(self, path: Path) -> None:
+    def to_bytes(self) -> bytes:
         flat = {name: getattr(self, name).reshape(len(self), -1) for name in _ARRAYS}
         columns = {name: pa.FixedSizeListArray.from_arrays(a.ravel(), a.shape[1]) for name, a in flat.items()}
         header = {"balldistill.candidates": json.dumps({"size": self.size, "point": self.point})}
+        pq.write_table(pa.table(columns, metadata=header), file := pa.BufferOutputStream())
+        return file.getvalue().to_pybytes()
+
+    def save(self, path: Path) -> None:
         with atomic(path) as scratch:
-            pq.write_table(pa.table(columns, metadata=header), scratch)
+            scratch.write_bytes(self.to_bytes())
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        table = pq.ParquetFile(path).read()
+        return cls.from_bytes(path.read_bytes())
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
         header = json.loads(table.schema.metadata[b"balldistill.candidates"])
         found = cls.empty(len(table), table.schema.field("score").type.list_size, tuple(header["size"]))
         for name in _ARRAYS:

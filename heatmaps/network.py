@@ -78,9 +78,9 @@ def heatmap_head(inputs: int, maps: int, stride: int) -> nn.Sequential:
     return nn.Sequential(convolution, nn.PixelShuffle(stride))
 
 
-def fast_precision(device: torch.device) -> torch.autocast:
+def fast_precision(device: torch.device, exact: bool = False) -> torch.autocast:
     """bfloat16 where the hardware computes in it, else float32."""
     native = (
         torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     )
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    return torch.autocast(device.type, torch.bfloat16, enabled=native and not exact)

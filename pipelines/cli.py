@@ -11,6 +11,11 @@ from data.errors import InputError
 STAGES = ("check", "simulate", "ingest", "teach", "label", "fuse", "mine", "distill", "export", "evaluate")
 
 
+def _corner(text: str) -> tuple[float, float]:
+    x, y = text.split(",")
+    return float(x), float(y)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "balldistill", description="Turn recorded footage into a live ball tracker."
@@ -36,6 +41,15 @@ def _parser() -> argparse.ArgumentParser:
         "--out", type=Path, required=True, help=".csv, .parquet, .xml (CVAT) or .json (Label Studio)"
     )
     track.add_argument("--overlay", type=Path, help="also write an .mp4 with the track drawn on it")
+
+    track.add_argument(
+        "--region",
+        nargs="+",
+        type=_corner,
+        metavar="X,Y",
+        help="the corners of the play, as shares of the picture",
+    )
+    track.add_argument("--refine", action="store_true", help="place the ball again at source resolution")
 
     label = command("label", "label footage with teachers on Ray, into OUT/<match>/<clip>.parquet")
     label.add_argument("footage", type=Path)
@@ -87,6 +101,32 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("--seed", type=int, default=0)
     take = actions.add_parser("import", help="store changed and confirmed frames as human labels")
     take.add_argument("file", type=Path, help="CVAT for images (.zip or .xml), or Label Studio's .json")
+
+    command("estimate", "estimate this workspace's hours and storage from a short pilot")
+
+    submit = command("submit", "run `dvc repro` as a Ray job, in a workspace on shared storage")
+    submit.add_argument("workspace", type=Path, help="as the cluster's head sees it")
+    submit.add_argument("targets", nargs="*", help="stages; default: all")
+    submit.add_argument(
+        "--address", default="http://127.0.0.1:8265", help="of Ray's dashboard (default: %(default)s)"
+    )
+    submit.add_argument("--no-wait", action="store_true")
+
+    for name, summary, seeds, values in (
+        ("sweep", "train a student with every combination of some settings, on Ray Tune", 1, "VALUE,VALUE"),
+        ("ablate", "show what pseudo-labels, rectification, HLSM and oversampling each add", 3, "VALUE"),
+    ):
+        trials = command(name, summary)
+        trials.add_argument("student", help="a name in params.yaml")
+        trials.add_argument(
+            "--set",
+            dest="changes",
+            action="append",
+            default=[],
+            metavar=f"NAME={values}",
+            help="such as train.steps or mine.still",
+        )
+        trials.add_argument("--seeds", type=int, default=seeds, help="default: %(default)s")
 
     ui = command("ui", "open this workspace's runs in MLflow, on loopback")
     ui.add_argument("--port", type=int, default=5000)

@@ -5,15 +5,15 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-_ROOT = Path(__file__).parents[1]
-_PACKAGES = ("data", "heatmaps", "teachers", "students", "pipelines")
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("data", "heatmaps", "teachers", "students", "pipelines")
 _NOT_FOLLOWED = ("pipelines.settings", "pipelines.cluster")
 """These import or serve every stage. What the settings say is hashed separately."""
 
 
 def _files(module: str) -> list[Path]:
-    path = _ROOT.joinpath(*module.split("."))
-    if module.split(".")[0] not in _PACKAGES or module in (*_NOT_FOLLOWED, *_PACKAGES):
+    path = ROOT.joinpath(*module.split("."))
+    if module.split(".")[0] not in PACKAGES or module in (*_NOT_FOLLOWED, *PACKAGES):
         return []
     if path.is_dir():
         return sorted(file for file in path.iterdir() if file.suffix in (".py", ".html"))
@@ -41,6 +41,6 @@ def source_hashes(module: str) -> dict[str, str]:
             seen.add(file)
             waiting += [found for name in _imports(file) for found in _files(name)]
     return {
-        file.relative_to(_ROOT).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+        file.relative_to(ROOT).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()[:12]
         for file in sorted(seen)
     }

@@ -3,26 +3,10 @@
 from data.files import write_json
 from pipelines.registry import register_students
 from pipelines.report import write_report
-from pipelines.results import Result, Results, tolerance_text
+from pipelines.results import Results, tolerance_text
 from pipelines.settings import Settings
 from pipelines.tracking import open_run
 from pipelines.workspace import Workspace
-
-_HEADLINES = (
-    "f1",
-    "precision",
-    "recall",
-    "median_error",
-    "occluded_recall",
-    "blurred_recall",
-    "still_recall",
-)
-"""MLflow's comparison shows a few rows at a time, so the other scores stay in `metrics.json`."""
-
-
-def _headlines(model: Result) -> dict[str, float]:
-    metrics, keys = model.metrics(), [f"{side}_{name}" for side in model.scores for name in _HEADLINES]
-    return {key: metrics[key] for key in keys if key in metrics} | model.cost
 
 
 def _write_for_dvc(results: Results, workspace: Workspace, flags: dict[str, bool]) -> None:
@@ -47,8 +31,8 @@ def publish(results: Results, workspace: Workspace, settings: Settings) -> None:
     report = write_report(results, workspace, settings, verdict)
     for model in results.models:
         if model.run_key:
-            with open_run(workspace, settings.compute, model.role, model.name, model.run_key) as run:
-                run.log_metrics(_headlines(model))
+            with open_run(workspace, model.role, model.name, model.run_key) as run:
+                run.log_metrics(model.headlines())
                 run.set_tags(
                     flags | {"caution": model.caution, "tolerance": tolerance_text(settings.tolerance)}
                 )

@@ -13,6 +13,7 @@ from data.files import fingerprint, sha256
 from data.scoring import score
 from pipelines import served_student
 from pipelines.code import source_hashes
+from pipelines.exporting import student_track
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
 from pipelines.tracking import EXPERIMENT, Run, open_run
@@ -75,7 +76,9 @@ def _register(run: Run, name: str, student: Path) -> "ModelVersion":
 def _yardstick(workspace: Workspace, settings: Settings) -> str:
     """Changes with anything that makes validation scores incomparable."""
     code = [source_hashes(module) for module in ("data.scoring", "students.tracker")]
-    return fingerprint(vars(settings.tolerance), workspace.hash_of("human/val"), code)
+    return fingerprint(
+        vars(settings.tolerance), settings.footage.regions, workspace.hash_of("human/val"), code
+    )
 
 
 def _rescore(champion: "ModelVersion", run: Run, workspace: Workspace, settings: Settings) -> float:
@@ -84,8 +87,10 @@ def _rescore(champion: "ModelVersion", run: Run, workspace: Workspace, settings:
     with tempfile.TemporaryDirectory() as scratch:
         address = f"{champion.source}/data/student.onnx"
         tracker = Tracker(download_artifacts(address, dst_path=scratch, tracking_uri=run.client.tracking_uri))
-    footage = workspace.root / settings.footage.path
-    pairs = ((tracker.track(footage / clip.video), truth) for clip, truth in workspace.labelled("val"))
+    pairs = (
+        (student_track(tracker, clip, workspace, settings), truth)
+        for clip, truth in workspace.labelled("val")
+    )
     return score(pairs, settings.tolerance)["f1"]
 
 
@@ -129,7 +134,7 @@ def register_students(results: Results, workspace: Workspace, settings: Settings
     else:
         verdict = "No student has a validation F1 above 0, so none becomes the champion."
     for student in results.students():
-        with open_run(workspace, settings.compute, student.role, student.name, student.run_key) as run:
+        with open_run(workspace, student.role, student.name, student.run_key) as run:
             version = _register(run, student.name, workspace.student(student.name))
             if student is best and student.val_f1 > 0:
                 verdict = _crown(run, student, version, workspace, settings)

@@ -6,6 +6,17 @@ from typing import Any, Literal
 from data.scoring import Scores, Tolerance
 from data.terms import Terms
 
+_HEADLINES = (
+    "f1",
+    "precision",
+    "recall",
+    "median_error",
+    "occluded_recall",
+    "blurred_recall",
+    "still_recall",
+)
+"""MLflow's comparison shows a few rows at a time, so the other scores stay in `metrics.json`."""
+
 
 def tolerance_text(tolerance: Tolerance) -> str:
     space = "the source's size" if tolerance.space == "source" else "x".join(map(str, tolerance.space))
@@ -34,6 +45,10 @@ class Result:
         return {
             f"{side}_{key}": v for side, scores in self.scores.items() for key, v in scores.items()
         } | self.cost
+
+    def headlines(self) -> dict[str, float]:
+        metrics, keys = self.metrics(), [f"{side}_{name}" for side in self.scores for name in _HEADLINES]
+        return {key: metrics[key] for key in keys if key in metrics} | self.cost
 
 
 @dataclass

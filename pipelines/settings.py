@@ -3,7 +3,7 @@
 import difflib
 import inspect
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from data.errors import InputError
 from data.geometry import Size
 from data.mining import Mining
+from data.region import check_region
 from data.scoring import Tolerance
 from data.simulator import Simulation
 from data.terms import Terms
@@ -21,8 +22,9 @@ from heatmaps.checks import check_recipe
 from heatmaps.linking import LINKERS
 from heatmaps.network import HeatmapNetwork
 from heatmaps.recipe import Recipe
-from pipelines.cluster import Compute
+from pipelines.cluster import Compute, check_address
 from pipelines.training.schedule import Schedule
+from pipelines.workspace import Workspace
 from students.network import STUDENT_RECIPE, Student
 from students.readout import READOUTS
 from teachers.cascade import Cascade
@@ -31,17 +33,29 @@ from teachers.networks import NETWORKS
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]*$")]
 """Names become folders and words of a command."""
 Side = Annotated[int, Field(ge=32, le=4096, multiple_of=32)]
+StudentSide = Annotated[int, Field(ge=32, le=4096, multiple_of=16)]
 
 
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Footage(_Strict):
+class FootageSettings(_Strict):
     path: str = "footage"
     terms: list[Terms] = [Terms("the workspace's footage", "not stated")]
     private: bool = False
     """True if no public weights can have been trained on it."""
+    skip_unreadable: bool = False
+    """Leave out a damaged video with a warning, where it would otherwise fail the stage."""
+    regions: dict[str, list[tuple[float, float]]] = {}
+    """By a pattern of matches or clips, the polygon outside which no ball is in play."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        check_address("path", self.path)
+        for region in self.regions.values():
+            check_region(region)
+        return self
 
 
 class _Trained(_Strict):
@@ -110,26 +124,51 @@ class TeacherSettings(_Trained):
 
 class StudentSettings(_Trained):
     labels: Literal["all", "human"] = "all"
+    size: tuple[StudentSide, StudentSide] | None = None
+
+    @property
+    def full_recipe(self) -> Recipe:
+        return self.changed(STUDENT_RECIPE)
 
 
 class Labelling(_Strict):
     cascade: Cascade | None = None
     exact: bool = False
     """Keep to float32, even where the hardware has bfloat16."""
+    max_frames: int | None = Field(default=None, gt=0)
+    """The budget for the training side, each time that the teachers label it."""
+
+
+class Rounds(_Strict):
+    count: int = Field(default=0, ge=0, le=20)
+    """How often teachers are retrained on the fused labels and label again."""
+    teachers: list[str] | None = None
+    """Those to retrain; by default all that are trained here."""
+    steps_share: float = Field(default=0.5, gt=0)
+    """Of a teacher's own `train.steps`."""
 
 
 class Settings(_Strict):
-    footage: Footage = Footage()
+    footage: FootageSettings = FootageSettings()
     simulate: Simulation | None = None
     size: tuple[Side, Side] = (512, 288)
     tolerance: Tolerance = Tolerance()
     commercial: bool = False
     teachers: dict[Name, TeacherSettings] = Field(min_length=1)
     label: Labelling = Labelling()
+    rounds: Rounds = Rounds()
     mine: Mining = Mining()
     students: dict[Name, StudentSettings] = Field(min_length=1)
-    latency_budget_ms: float | None = Field(None, gt=0)
+    latency_budget_ms: float | None = Field(default=None, gt=0)
     compute: Compute = Compute()
+
+    @property
+    def trained_teachers(self) -> list[str]:
+        return [name for name, own in self.teachers.items() if own.is_network and own.train.steps]
+
+    @property
+    def retrained(self) -> list[str]:
+        return (self.rounds.teachers or self.trained_teachers) if self.rounds.count else []
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
@@ -142,6 +181,7 @@ class Settings(_Strict):
             raise ValueError(f"{shared.pop()} names both a teacher and a student")
         if "fused" in self.teachers | self.students:
             raise ValueError("`fused` names the fused labels, so no model can have that name")
+        _refuse_unknown("rounds.teachers", self.rounds.teachers or [], self.trained_teachers)
         if self.label.cascade:
             networks = [name for name, teacher in self.teachers.items() if teacher.is_network]
             _refuse_unknown("label.cascade.scout", [self.label.cascade.scout], networks)
@@ -149,8 +189,8 @@ class Settings(_Strict):
 
     def _check(self, model: TeacherSettings | StudentSettings) -> None:
         if isinstance(model, StudentSettings):
-            model.check(Student, STUDENT_RECIPE, self.size)
-            _refuse_unknown("a student's decoder", [model.changed(STUDENT_RECIPE).decoder], list(READOUTS))
+            model.check(Student, STUDENT_RECIPE, model.size or self.size)
+            _refuse_unknown("a student's decoder", [model.full_recipe.decoder], list(READOUTS))
         elif model.arch and not model.weights:
             model.check(*NETWORKS[model.arch], model.size or self.size)
 
@@ -164,17 +204,32 @@ def _refuse_unknown(where: str, given: Any, known: list[str]) -> None:
             raise ValueError(f"{where}: {name!r} is not one of {', '.join(known)}.{guess}")
 
 
+def open_workspace(root: Path = Path()) -> tuple[Workspace, Settings]:
+    settings = load_settings(root.absolute() / "params.yaml")
+    footage = settings.footage
+    workspace = replace(Workspace.at(root), footage=footage.path, skip_unreadable=footage.skip_unreadable)
+    return replace(workspace, compute=settings.compute), settings
+
+
 def load_settings(path: Path) -> Settings:
     try:
-        return Settings.model_validate(yaml.safe_load(path.read_bytes()))
+        return checked(yaml.safe_load(path.read_bytes()), str(path))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; `balldistill init` makes a workspace") from error
-    except (yaml.YAMLError, InputError) as error:
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def checked(given: Any, path: str) -> Settings:
+    """`path` says where the settings come from."""
+    try:
+        return Settings.model_validate(given)
+    except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except ValidationError as error:
         lines = []
         for problem in error.errors():
             unknown = problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
             cause = "there is no such setting" if unknown else problem["msg"].removeprefix("Value error, ")
-            lines.append(": ".join(filter(None, (str(path), ".".join(map(str, problem["loc"])), cause))))
+            lines.append(": ".join(filter(None, (path, ".".join(map(str, problem["loc"])), cause))))
         raise InputError("\n".join(lines)) from error

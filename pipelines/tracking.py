@@ -2,18 +2,20 @@
 
 import logging
 import os
+import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
+from filelock import FileLock
 
+from data.errors import InputError
 from data.terms import Terms
-from pipelines.cluster import Compute
 from pipelines.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -21,14 +23,16 @@ if TYPE_CHECKING:
 
 EXPERIMENT = "balldistill"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# MLflow would print each run's address, with any password in it.
+os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
 
 
 def local_uri(workspace: Workspace) -> str:
     return f"sqlite:///{workspace.state / 'mlflow.db'}"
 
 
-def tracking_uri(workspace: Workspace, compute: Compute) -> str:
-    return compute.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI") or local_uri(workspace)
+def tracking_uri(workspace: Workspace) -> str:
+    return workspace.compute.mlflow_uri or os.environ.get("MLFLOW_TRACKING_URI") or local_uri(workspace)
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -76,30 +80,39 @@ def _provenance(workspace: Workspace) -> dict[str, str]:
     ingest = stages.get("ingest", {})
     for entry in ingest.get("deps", []):
         if not entry["path"].startswith("outputs/stamps"):
-            tags["dvc.footage"] = entry["md5"]
+            tags["dvc.footage"] = entry[entry.get("hash", "md5")]
     return tags | {f"dvc.{entry['path']}": entry["md5"] for entry in ingest.get("outs", [])}
 
 
-@contextmanager
-def open_run(workspace: Workspace, compute: Compute, role: str, name: str, key: str) -> Iterator[Run]:
-    """Continue the run with this key, or start it."""
-    from mlflow import MlflowClient
-
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    workspace.state.mkdir(parents=True, exist_ok=True)
-    uri = tracking_uri(workspace, compute)
-    client = MlflowClient(uri, uri)
-    artifacts = str(workspace.state / "artifacts") if uri == local_uri(workspace) else None
+def _find_or_start(client: "MlflowClient", workspace: Workspace, role: str, name: str, key: str) -> Run:
+    artifacts = str(workspace.state / "artifacts") if client.tracking_uri == local_uri(workspace) else None
     known = client.get_experiment_by_name(EXPERIMENT)
     experiment = known.experiment_id if known else client.create_experiment(EXPERIMENT, artifacts)
     if earlier := client.search_runs([experiment], f"tags.key = '{key}'", max_results=1):
-        run = Run(client, earlier[0].info.run_id)
-    else:
-        tags = _provenance(workspace) | {"key": key, "role": role, "model": name}
-        run = Run(client, client.create_run(experiment, tags=tags, run_name=f"{name}-{key[:6]}").info.run_id)
-    status = "FAILED"
+        return Run(client, earlier[0].info.run_id)
+    tags = _provenance(workspace) | {"key": key, "role": role, "model": name}
+    return Run(client, client.create_run(experiment, tags=tags, run_name=f"{name}-{key[:6]}").info.run_id)
+
+
+@contextmanager
+def open_run(workspace: Workspace, role: str, name: str, key: str) -> Iterator[Run]:
+    """Continue the run with this key, or start it."""
+    from mlflow import MlflowClient
+    from mlflow.exceptions import MlflowException
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    uri = tracking_uri(workspace)
     try:
-        yield run
-        status = "FINISHED"
-    finally:
-        client.set_terminated(run.id, status)
+        # Two runs in one workspace would otherwise both create the database or the experiment.
+        with FileLock(workspace.state / "locks" / "mlflow"):
+            run = _find_or_start(MlflowClient(uri, uri), workspace, role, name, key)
+        try:
+            yield run
+        except BaseException:
+            with suppress(MlflowException):
+                run.client.set_terminated(run.id, "FAILED")
+            raise
+        run.client.set_terminated(run.id)
+    except MlflowException as error:
+        message = f"MLflow at {uri}: {error}\nWhat is finished is kept for the next run."
+        raise InputError(re.sub(r"(?<=://)[^/\s]*@", "", message)) from None

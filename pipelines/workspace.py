@@ -1,13 +1,18 @@
 """Where a workspace keeps things."""
 
+import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from data.catalogue import Clip, load_clips
 from data.files import fingerprint, sha256
+from data.storage import Place
 from data.track import Track
+from pipelines.cluster import Compute
+from pipelines.site import Site
 
 
 @dataclass(frozen=True)
@@ -15,15 +20,30 @@ class Workspace:
     root: Path
     state: Path
     """Caches, checkpoints and MLflow. It outlives the temporary copy in which `dvc exp run --temp` works."""
+    footage: str = "footage"
+    compute: Compute = Compute()  # noqa: RUF009
+    skip_unreadable: bool = False
+    round: int = 0
+    """Whose teachers and candidates are meant."""
 
     @classmethod
-    def here(cls) -> Self:
-        root = Path.cwd()
-        return cls(root, Path(os.environ.get("DVC_ROOT", root)).absolute() / ".balldistill")
+    def at(cls, root: Path) -> Self:
+        return cls(root.absolute(), Path(os.environ.get("DVC_ROOT", root)).absolute() / ".balldistill")
+
+    @cached_property
+    def site(self) -> Site:
+        return Site(Place.of(self.footage, self.root), self.state, self.compute, self.skip_unreadable)
+
+    def in_round(self, number: int) -> Self:
+        return replace(self, round=number)
 
     @property
     def outputs(self) -> Path:
         return self.root / "outputs"
+
+    def of_round(self, name: str) -> str:
+        """Where this round keeps its `teachers` or `candidates`, among the outputs."""
+        return f"rounds/{self.round}/{name}" if self.round else name
 
     def stamp(self, stage: str, name: str = "") -> Path:
         return self.outputs / "stamps" / f"{stage}{'-' * bool(name)}{name}.json"
@@ -37,7 +57,14 @@ class Workspace:
         return fingerprint(name, sha256(self.stamp(stage, name)), self.hash_of(*folders))
 
     def teacher(self, name: str) -> Path:
-        return self.outputs / "teachers" / name / "teacher.safetensors"
+        return self.outputs / self.of_round("teachers") / name / "teacher.safetensors"
+
+    def candidates(self, teacher: str, clip: Clip) -> Path:
+        return self.clip_file(self.of_round(f"candidates/{teacher}"), clip)
+
+    @property
+    def parts_file(self) -> Path:
+        return self.outputs / self.of_round("candidates") / "parts.json"
 
     def checkpoint(self, name: str) -> Path:
         return self.outputs / "distilled" / name / "student.safetensors"
@@ -50,6 +77,11 @@ class Workspace:
 
     def clips(self) -> list[Clip]:
         return load_clips(self.outputs / "clips.parquet")
+
+    def looked_at(self) -> dict[Clip, list[range]]:
+        """The stretches that the teachers labelled: whole clips, unless there was a budget."""
+        parts = json.loads(self.parts_file.read_text())
+        return {clip: [range(*part) for part in parts[clip.id]] for clip in self.clips() if clip.id in parts}
 
     def labelled(self, split: str) -> list[tuple[Clip, Track]]:
         """The clips of one side that have human labels. Each side is its own DVC output."""

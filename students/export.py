@@ -95,9 +95,9 @@ def to_onnx(student: Student, card: StudentCard, following: Following) -> onnx.M
         )
     assert program is not None
     model = program.model_proto
-    # It was an input only so that the exporter would not fold it into other constants.
+    # As a named constant, the linking can be changed without exporting again.
     del model.graph.input[1]
-    model.graph.initializer.append(numpy_helper.from_array(np.zeros(len(following), np.float32), "following"))
+    model.graph.initializer.append(numpy_helper.from_array(np.array(following, np.float32), "following"))
     before, after = (
         onnx.parser.parse_graph(
             text.format(w=width, h=height, blur=_BLUR if card.predicts_blur else _NO_BLUR)
@@ -113,12 +113,5 @@ def to_onnx(student: Student, card: StudentCard, following: Following) -> onnx.M
         del part.metadata_props[:]
         part.doc_string = ""
     model = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    return with_following(model, card, following)
-
-
-def with_following(model: onnx.ModelProto, card: StudentCard, following: Following) -> onnx.ModelProto:
-    """Change the linking settings in place, which is far quicker than exporting again."""
-    (tensor,) = (tensor for tensor in model.graph.initializer if tensor.name == "following")
-    tensor.CopyFrom(numpy_helper.from_array(np.array(following, np.float32), "following"))
     helper.set_model_props(model, {CARD_KEY: card.to_json(following=following._asdict())})
     return model

@@ -1,4 +1,7 @@
-"""Causal linking: favour the sighting that continues the track, and coast through short gaps."""
+"""Causal linking: favour the sighting that continues the track, and coast through short gaps.
+
+Positions are in a picture 512 pixels long.
+"""
 
 from typing import NamedTuple
 

@@ -19,8 +19,10 @@ from students.readout import READOUTS
 STUDENT_RECIPE = Recipe(linker="online", occlusion=0.05, blur=0.1, paste=0.4, hlsm=True)
 CELL = 8
 """The search gives one logit for each square of this many pixels."""
+OUT_OF_PLAY = 1000
+"""What a logit loses outside the play region."""
 _STRIDE = 4
-_MOTION_GAIN = 1 / 24
+_MOTION_GAIN, _PICTURE_GAIN = 1 / 24, 1 / 128
 _STREAK_UNIT = 4.0
 
 
@@ -43,15 +45,15 @@ class MotionConv(nn.Conv2d):
         super().__init__(pictures, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
         basis = -torch.eye(pictures) * _MOTION_GAIN
         basis[:, -1] = _MOTION_GAIN
-        basis[-1, -1] = 1 / 128
+        basis[-1, -1] = _PICTURE_GAIN
         self.register_buffer("basis", basis, persistent=False)
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
             # In reduced precision the differences must be taken before the rounding.
-            with torch.autocast(input.device.type, enabled=False):
-                mixed = F.linear(input.permute(0, 2, 3, 1), self.basis).permute(0, 3, 1, 2)
-            return super().forward(mixed)
+            mixed = (input[:, -1:] - input).mul_(_MOTION_GAIN)
+            mixed[:, -1] = input[:, -1] * _PICTURE_GAIN
+            return super().forward(mixed.contiguous(memory_format=torch.channels_last))
         with torch.autocast(input.device.type, enabled=False):
             return self._conv_forward(input, torch.einsum("oihw,ij->ojhw", self.weight, self.basis), None)
 
@@ -131,9 +133,12 @@ class Student(HeatmapNetwork):
         scale = 1 if loss.normalised else target[0, 0].numel()
         return loss.cost(logits, target) * scale + search_cost + 0.2 * blur_cost
 
-    def propose(self, half_size_BTHW: Tensor, followed_B2: Tensor | None = None) -> Tensor:
+    def propose(
+        self, half_size_BTHW: Tensor, followed_B2: Tensor | None = None, outside_HW: Tensor | None = None
+    ) -> Tensor:
         """The top-left cells (B, K, 2) of the crops. One crop goes where the ball was last seen."""
         logits = self.search(half_size_BTHW).float()
+        logits = logits if outside_HW is None else logits - OUT_OF_PLAY * outside_HW
         rows, columns = logits.shape[2:]
         peaks = torch.where(logits >= F.max_pool2d(logits, 3, 1, 1), logits, -1e4).flatten(1)
         best = peaks.topk(self.crops - (followed_B2 is not None)).indices

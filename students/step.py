@@ -3,20 +3,21 @@
 import torch
 from torch import Tensor, nn
 
-from data.geometry import Size
+from data.geometry import Size, reference_scale
 from data.window import RUNNING_RATE
 from heatmaps.losses import LOSSES
 from heatmaps.recipe import Recipe
 from students.follow import MEMORY, expected_position, follow
-from students.network import CELL, Student
+from students.network import CELL, OUT_OF_PLAY, Sightings, Student
 
-STATE_NAMES = ("history", "small_history", "background", "memory", "count")
+STATE_NAMES = ("history", "small_history", "background", "memory", "count", "outside")
 _RUN = 32
 
 
 class Step(nn.Module):
     """Takes a grey uint8 frame (H, W) at the student's size, a `Following`, and the state, at first zeros.
 
+    `outside` is 1 in the cells that are out of play, and is passed on as it is.
     Gives x, y, confidence and the two numbers of `Sightings.blur_BK2`, then the next state.
     """
 
@@ -37,19 +38,30 @@ class Step(nn.Module):
             torch.zeros(1, height * width // CELL, CELL),
             torch.zeros(MEMORY),
             torch.zeros(1),
+            torch.zeros(height // CELL, width // CELL),
         )
 
-    def forward(
+    def forward(self, frame: Tensor, following: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        seen, (*pictures, memory, count) = self.look(frame, *state)
+        best, confidence, memory = follow(
+            seen.xy_BK2[0] * reference_scale(self.size), seen.logit_BK[0], memory, following
+        )
+        xy, blur = (values[0].index_select(0, best)[0] for values in (seen.xy_BK2, seen.blur_BK2))
+        return torch.cat([xy, confidence, blur]), *pictures, memory, count, state[-1].clone()
+
+    def look(
         self,
         frame: Tensor,
-        following: Tensor,
         history: Tensor,
         small_history: Tensor,
         background: Tensor,
         memory: Tensor,
         count: Tensor,
-    ) -> tuple[Tensor, ...]:
+        outside: Tensor,
+    ) -> tuple[Sightings, tuple[Tensor, ...]]:
+        """The sightings in a frame, and the state with that frame in it but the track not yet moved."""
         student, (width, height), count = self.student, self.size, count + 1
+        scale = reference_scale(self.size)
         rate, frame = (1 / count).clamp(min=RUNNING_RATE), frame.reshape(background.shape)
         current = frame.float()
         background = background + (current - background) * rate
@@ -62,13 +74,13 @@ class Step(nn.Module):
         small_stack = torch.cat([small_background, oldest, newer, small]).reshape(
             1, -1, height // 2, width // 2
         )
-        corners = student.propose(small_stack, expected_position(memory)[None])
+        corners = student.propose(small_stack, expected_position(memory)[None] / scale, outside)
 
         indices = student.block_indices(corners, width).flatten()
         runs = [pictures.index_select(1, indices).float() for pictures in (background, history, frame)]
         crops = torch.cat(runs).reshape(-1, student.crops, student.crop, student.crop).transpose(0, 1)
         seen = student.sight(crops, corners, self.loss, self.readout)
-        best, confidence, memory = follow(seen.xy_BK2[0], seen.logit_BK[0], memory, following)
-        xy, blur = (values[0].index_select(0, best)[0] for values in (seen.xy_BK2, seen.blur_BK2))
+        x, y = (seen.xy_BK2[0] / CELL).long().unbind(1)
+        logit = seen.logit_BK - OUT_OF_PLAY * outside.flatten().index_select(0, y * (width // CELL) + x)
         history, small_history = torch.cat([history[1:], frame]), torch.cat([small_background, newer, small])
-        return torch.cat([xy, confidence, blur]), history, small_history, background, memory, count
+        return seen._replace(logit_BK=logit), (history, small_history, background, memory, count)

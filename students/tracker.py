@@ -14,6 +14,7 @@ import onnxruntime
 
 from data.errors import InputError
 from data.geometry import Size, rescale, rescale_streak
+from data.region import Region, cells_outside, check_region
 from data.track import State, Track
 from data.video import Frame, Video, prefetch
 
@@ -55,8 +56,8 @@ class Tracker:
         self._names = [port.name for port in self._session.get_inputs()]
         self.reset()
 
-    def reset(self, fps: float | None = None) -> None:
-        """Forget the frames so far, as before a new video.
+    def reset(self, fps: float | None = None, region: Region | None = None) -> None:
+        """Forget the frames so far, as before a new video. No ball is reported outside a `region`.
 
         At several times the training frame rate, as many states take turns, so that each sees the ball
         move as it did in training.
@@ -69,6 +70,12 @@ class Tracker:
                 fps,
             )
         fresh = [np.zeros(port.shape, _STATE_TYPES[port.type]) for port in self._session.get_inputs()[1:]]
+        if region:
+            check_region(region)
+            if "outside" not in self._names:
+                raise InputError("this student takes no region; export it again with `dvc repro`")
+            cells = fresh[self._names.index("outside") - 1]
+            cells[:] = cells_outside(region, cells.shape)
         self._states = deque([fresh] * max(round((fps or 0) / fastest), 1))
 
     def step(self, frame: np.ndarray) -> Sighting:
@@ -82,14 +89,20 @@ class Tracker:
         self._states.rotate(-1)
         return Sighting._make((*position.tolist(), confidence.item(), *blur.tolist()))
 
-    def track(self, video: Video | Path | str) -> Track:
+    def track(self, video: Video | Path | str, region: Region | None = None) -> Track:
         """Track a whole video, decoding in a second thread."""
         video = video if isinstance(video, Video) else Video(Path(video))
-        return self.track_frames(prefetch(video.frames(self.size, "grey")), video.size, video.fps)
+        return self.track_frames(prefetch(video.frames(self.size, "grey")), video.size, video.fps, region)
 
-    def track_frames(self, frames: Iterable[Frame], source_size: Size, fps: float | None = None) -> Track:
+    def track_frames(
+        self,
+        frames: Iterable[Frame],
+        source_size: Size,
+        fps: float | None = None,
+        region: Region | None = None,
+    ) -> Track:
         """Track frames that have been scaled to `size`, and answer in the pixels of their source."""
-        self.reset(fps)
+        self.reset(fps, region)
         rows = array("d")
         for frame in frames:
             rows.extend((frame.time, *self.step(frame.pixels)))

@@ -11,7 +11,7 @@ from data.geometry import rescale
 from data.motion import hard_cases
 from data.track import Track
 from heatmaps.candidates import SAME_BALL, Candidates
-from teachers.labeller import NetworkLabeller, Segment
+from teachers.labeller import NetworkLabeller, Segment, View
 from teachers.rectification import MAX_GAP, short_gaps
 from teachers.tracks import link
 
@@ -26,6 +26,8 @@ class Cascade:
     """The teacher that makes the cheap pass."""
     crop: int = 64
     """The side of a crop, in the heavy teacher's pixels."""
+    views: tuple[View, ...] = ("plain",)
+    """How a crop is shown. The answers are averaged."""
     min_score: float = 0.02
     """The scout's weaker peaks are not looked at."""
     max_doubtful: float = 0.005
@@ -39,6 +41,8 @@ class Cascade:
         for name in ("min_score", "max_doubtful", "audit", "max_disagreement"):
             if not 0 <= getattr(self, name) <= 1:
                 raise ValueError(f"{name}={getattr(self, name)} must be from 0 to 1")
+        if not self.views:
+            raise ValueError("views is empty")
         if self.crop < 32 or self.crop % 32:
             raise ValueError(f"crop={self.crop} must be a multiple of 32")
 
@@ -122,7 +126,7 @@ def run_cascade(
     # A place well inside an earlier crop needs none of its own.
     inside = (np.abs(centres[:, :, None] - centres[:, None]) < settings.crop / 4).all(3)
     rows, slots = np.nonzero(wanted & ~np.tril(inside & wanted[:, None], -1).any(2))
-    found = labeller.crops(segment, rows, centres[rows, slots], settings.crop)
+    found = labeller.crops(segment, rows, centres[rows, slots], settings.crop, settings.views)
 
     seen = found.score[:, 0] >= card.threshold
     company = np.convolve(seen, (1, 2, 0, 2, 1))[2:-2] * (~seen & ~fallen)

@@ -18,7 +18,8 @@ _SLOTS = 5
 _UNSEEN_SCORE = 0.01
 _CALIBRATION_FRAMES = 4000
 _TRUSTED = 0.5
-_FLIGHT_FRAMES, _FLIGHT_SPAN, _FASTEST = 6, 25.0, 45.0
+_PRIOR_FRAMES = 30
+"""Neighbouring frames fail together, so about this many say as much about a teacher as one would."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class Pool:
     """(N, K, teachers): each teacher's score for each candidate."""
     scatter: np.ndarray
     """(N, K): the variance of the teachers' positions, in pixels squared."""
+
+    def agreement(self, track: Track) -> np.ndarray:
+        """The teachers' mean score for each frame's ball."""
+        near = (
+            np.linalg.norm(self.found.xy - track.xy[:, None], axis=2) * reference_scale(track.size)
+            <= SAME_BALL
+        )
+        return (self.votes.mean(2) * near).max(1)
 
 
 @dataclass(frozen=True)
@@ -111,17 +120,6 @@ def fuse(clip: Pool, trust: Trust, time: np.ndarray, inpaint: InpaintNet | None 
     return track.only(track.known & (track.confidence >= _TRUSTED))
 
 
-def flights(track: Track) -> Track:
-    """Keep only what flies like a ball. With no validation labels, nothing else vouches for it."""
-    scale, keep = reference_scale(track.size), np.zeros(len(track), bool)
-    seen = np.flatnonzero(track.has_ball)
-    gaps = np.diff(seen)
-    jumps = np.linalg.norm(np.diff(track.xy[seen], axis=0), axis=1) * scale / gaps
-    for run in np.split(seen, np.flatnonzero((gaps > 3) | (jumps > _FASTEST)) + 1):
-        keep[run] = len(run) >= _FLIGHT_FRAMES and np.ptp(track.xy[run], axis=0).max() * scale >= _FLIGHT_SPAN
-    return track.only(keep)
-
-
 def calibrate(
     validation: list[tuple[Pool, Track]], tolerance: Tolerance, inpaint: InpaintNet | None = None
 ) -> Trust:
@@ -140,6 +138,8 @@ def calibrate(
     teachers, usual = validation[0][0].votes.shape[2], Motion()
     prior = np.array([*Trust.equal(teachers).weights, 0, usual.smooth, usual.switch, usual.still])
 
+    firmness = np.r_[[_PRIOR_FRAMES] * teachers, np.ones(4)]
+
     def unpack(values: np.ndarray) -> Trust:
         numbers = values.tolist()
         return Trust(tuple(numbers[:teachers]), numbers[teachers], Motion(*numbers[teachers + 1 :]))
@@ -149,7 +149,7 @@ def calibrate(
         likelihoods = [
             (_probability(clip, trust) * right).sum(1)[truth.known] for clip, truth, right in cases
         ]
-        return float(-np.log(np.concatenate(likelihoods) + 1e-2).sum() + ((values - prior) ** 2).sum())
+        return float(-np.log(np.concatenate(likelihoods) + 1e-2).sum() + firmness @ (values - prior) ** 2)
 
     bounds = [(0, 3)] * teachers + [(-12, 12), (0, 5), (0, 8), (0, 5)]
     fitted = minimize(

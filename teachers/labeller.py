@@ -1,9 +1,9 @@
 """One teacher at work: from a segment's shots to candidates, in the teacher's own pixels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import Literal, Protocol, Self
 
 import cv2
 import numpy as np
@@ -23,23 +23,33 @@ from teachers.whole_frame import WholeFrameRunner
 
 SLOTS = 4
 _MAPS_A_DECODE = 8
+View = Literal["plain", "mirrored", "reversed"]
 
 
 class Segment:
     """A part of a video, decoded once for all the teachers that want the same size."""
 
     def __init__(self, video: Video, frames: range) -> None:
-        self.video, self.frames = video, frames
+        self.frames = frames
+        self._video: Video | None = video
         self._shots: dict[tuple[Size, Colour], list[Shot]] = {}
 
     def shots(self, size: Size, colour: Colour) -> list[Shot]:
         if (size, colour) not in self._shots:
             if colour == "rgb":
-                shots = read_shots(self.video, self.frames, size, colour)
+                assert self._video is not None
+                shots = read_shots(self._video, self.frames, size, colour)
             else:
                 shots = [replace(shot, frames=_grey(shot.frames)) for shot in self.shots(size, "rgb")]
             self._shots[size, colour] = shots
         return self._shots[size, colour]
+
+    def decoded(self, sizes: Iterable[Size]) -> Self:
+        """Decode now and let go of the video, so that the frames can be sent to another machine."""
+        for size in sizes:
+            self.shots(size, "rgb")
+        self._video = None
+        return self
 
     def locate(
         self, size: Size, colour: Colour, rows: np.ndarray
@@ -102,7 +112,14 @@ class NetworkLabeller:
             self._fill(found, rows[owned], self.runner.frames(shot.frames, self._background(shot), local))
         return found
 
-    def crops(self, segment: Segment, rows: np.ndarray, centres: np.ndarray, side: int | None) -> Candidates:
+    def crops(
+        self,
+        segment: Segment,
+        rows: np.ndarray,
+        centres: np.ndarray,
+        side: int | None,
+        views: Sequence[View] = ("plain",),
+    ) -> Candidates:
         """Look at a square around each entry's centre, or with no `side` at one window of its whole frame.
 
         Rows may repeat; a frame keeps the strongest candidates of all its crops.
@@ -120,21 +137,50 @@ class NetworkLabeller:
             if side
             else [window.anchor_map]
         )
-        offsets = np.arange(window.frames) - np.array(window.answered)[maps, None]
-        batch = max(self.runner.batch_pixels // int(sides.prod() * len(maps)), 1)
+        # They take the views in turn, and a network with fewer windows than views runs more than once.
+        looks = [
+            (maps[i % len(maps)], views[i % len(views) * bool(side)])
+            for i in range(max(len(maps), len(views) * bool(side)))
+        ]
+        batch = max(self.runner.batch_pixels // int(sides.prod() * len(looks)), 1)
         for shot, owned, local in segment.locate(size, window.colour, rows):
-            behind = [] if (background := self._background(shot)) is None else [background]
             for start in range(0, len(owned), batch):
-                part, pictures = owned[start : start + batch], []
-                for frame, (x, y) in zip(local[start : start + batch], corners[part], strict=True):
-                    for numbers in (frame + offsets).clip(0, len(shot.frames) - 1):
-                        stack = (*behind, *(shot.frames[number] for number in numbers))
-                        pictures.append([picture[y : y + sides[1], x : x + sides[0]] for picture in stack])
-                answers = self.runner.windows(np.array(pictures)).unflatten(0, (len(part), len(maps)))
-                xy, score, streak = self._decode(answers[:, range(len(maps)), list(maps)].mean(1))
+                part = owned[start : start + batch]
+                regions = [np.s_[y : y + sides[1], x : x + sides[0]] for x, y in corners[part]]
+                xy, score, streak = self._decode(
+                    self._mean_map(shot, local[start : start + batch], regions, looks)
+                )
                 for row, *seen in zip(rows[part], xy + corners[part, None], score, streak, strict=True):
                     _merge(found, row, *seen)
         return found
+
+    def _mean_map(
+        self,
+        shot: Shot,
+        frames: np.ndarray,
+        regions: list[tuple[slice, slice]],
+        looks: list[tuple[int, View]],
+    ) -> Tensor:
+        """For each frame's region, over some of the network's maps, each with its own view."""
+        behind, pictures = [] if (background := self._background(shot)) is None else [background], []
+        for number, view in looks:
+            offsets = np.arange(self.window.frames) - self.window.answered[number]
+            # Backwards in time, a streak's leading end would be its other end.
+            offsets *= -1 if view == "reversed" and self.card.streak == "centre" else 1
+            for frame, region in zip(frames, regions, strict=True):
+                stack = (*behind, *(shot.frames[i] for i in (frame + offsets).clip(0, len(shot.frames) - 1)))
+                pictures.append(
+                    [
+                        cv2.flip(p[region], 1).reshape(p[region].shape) if view == "mirrored" else p[region]
+                        for p in stack
+                    ]
+                )
+        answers = self.runner.windows(np.array(pictures)).unflatten(0, (len(looks), len(frames)))
+        maps = [
+            own[:, number].flip(-1) if view == "mirrored" else own[:, number]
+            for own, (number, view) in zip(answers, looks, strict=True)
+        ]
+        return torch.stack(maps).mean(0)
 
 
 def _merge(found: Candidates, row: int, xy: np.ndarray, score: np.ndarray, streak: np.ndarray) -> None:

@@ -47,8 +47,8 @@ class WholeFrameRunner:
         """
         self.network, self.loss, self.device, self.exact = network.to(device).eval(), loss, device, exact
         self.ensemble = ensemble
-        with fast_precision(device):
-            self.reduced = not exact and torch.is_autocast_enabled(device.type)
+        with fast_precision(device, exact):
+            self.reduced = torch.is_autocast_enabled(device.type)
         self.fast = accelerated(network, torch.bfloat16 if self.reduced else torch.float32)
         self.batch_pixels = _CPU_BATCH_PIXELS
         """How many pixels of windows go through the network together. A CPU's caches suit small batches."""

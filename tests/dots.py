@@ -10,11 +10,13 @@ from data.catalogue import Clip
 from data.corpus import Corpus
 from data.files import sha256
 from data.geometry import rescale
+from data.storage import Place
 from data.track import HUMAN, State, Track
 from data.video import Video, write_video
 from heatmaps.recipe import Recipe
+from pipelines.site import Site
 from pipelines.training.loop import Training
-from pipelines.training.material import as_labelled, cached_shots
+from pipelines.training.material import as_labelled, choose_pieces, decoded
 from pipelines.training.schedule import Schedule
 from students.export import to_onnx
 from students.follow import Following
@@ -54,8 +56,11 @@ def dot_clip(path, size, frames, seed=0, absent=(), split="train"):
     return Clip(path.parent.name, path.stem, str(path), None, sha256(path), frames, size, 30, split), truth
 
 
-def corpus_of(labelled, folder, window):
-    return Corpus(cached_shots(as_labelled(labelled), folder, folder / "frames", SIZE, window, 1e9), window)
+def corpus_of(labelled, folder, window, teach=as_labelled):
+    with decoded(
+        [choose_pieces(teach(labelled), site := Site(Place.of(folder), folder), SIZE, window)], site, window
+    ) as (shots,):
+        return Corpus(shots, window)
 
 
 def train_on_dots(folder):

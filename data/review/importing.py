@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from data.catalogue import Clip
+from data.footage import Footage
 from data.formats import explaining
 from data.review.questions import label_from, questions_for
 from data.review.store import Label, Review, Source, locate
 from data.review.tools import read_answers
 
 
-def import_answers(file: Path, clips: list[Clip], footage: Path, folder: Path) -> Counter[str]:
+def import_answers(file: Path, clips: list[Clip], footage: Footage, folder: Path) -> Counter[str]:
     """Counts what became of the pictures. Nothing is written until the whole file has been checked."""
     counts: Counter[str] = Counter()
     given: dict[Source, dict[int, Label]] = defaultdict(dict)
@@ -26,7 +27,7 @@ def import_answers(file: Path, clips: list[Clip], footage: Path, folder: Path) -
         for source, showing in locate(set(given), clips, footage).items():
             if not showing:
                 raise ValueError(
-                    f"it reviews another video: what was {source.clip} at the export is not in {footage}"
+                    f"it reviews another video: what was {source.clip} at the export is not in {footage.root}"
                 )
     reviews = [Review.open(folder, source) for source in given]
     for review, labels in zip(reviews, given.values(), strict=True):

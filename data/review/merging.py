@@ -6,6 +6,7 @@ from pathlib import Path
 
 from data.catalogue import Clip
 from data.errors import InputError
+from data.footage import Footage
 from data.formats import explaining
 from data.formats.builder import TrackBuilder, state_named
 from data.geometry import Streak
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def with_reviews(
-    labels: dict[str, Track], clips: list[Clip], footage: Path, folder: Path
+    labels: dict[str, Track], clips: list[Clip], footage: Footage, folder: Path
 ) -> dict[str, Track]:
     """`labels` is by clip id. The sides are settled by now, so a review moves no match."""
     reviewed = _on_training_clips([Review.load(path) for path in review_files(folder)], clips, footage)
@@ -28,7 +29,7 @@ def with_reviews(
     streak: Streak = "centre" if "centre" in streaks else "leading"
     merged = dict(labels)
     for review, clip in reviewed:
-        track = _as_track(review, Video(footage / clip.video), streak)
+        track = _as_track(review, footage.video(clip.video), streak)
         if (own := merged.get(clip.id)) is not None:
             own = to_centre(own) if streak == "centre" else own
             unsure = own.absent_includes_hidden or track.absent_includes_hidden
@@ -38,7 +39,9 @@ def with_reviews(
     return merged
 
 
-def _on_training_clips(reviews: list[Review], clips: list[Clip], footage: Path) -> list[tuple[Review, Clip]]:
+def _on_training_clips(
+    reviews: list[Review], clips: list[Clip], footage: Footage
+) -> list[tuple[Review, Clip]]:
     found, pairs = locate({review.source for review in reviews}, clips, footage), []
     for review in reviews:
         name, showing = review.source.clip, found[review.source]

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from data.motion import rallies
 from data.review.signals import Evidence, signals
 from data.scoring import Tolerance
 
 _APART_SECONDS = 0.1
-_PAUSE_SECONDS = 1.5
 _FAIR_SHARES = 2
 """A rally gives at most this many times its equal share of the budget, while others have frames left."""
 _PLACES_ACROSS = 16
@@ -77,12 +77,6 @@ def _eligible(
         free &= clip.considered
     xy = track.xy if clip.student is None else np.where(track.has_ball[:, None], track.xy, clip.student.xy)
     place = np.nan_to_num(np.floor(xy / track.size * _PLACES_ACROSS) @ (1, _PLACES_ACROSS), nan=-1)
-    keys = np.stack(np.broadcast_arrays(number, np.arange(len(track)), _rallies(clip), place), 1).astype(int)
+    rally = rallies(clip.fused) + clip.flagged("cut").cumsum()
+    keys = np.stack(np.broadcast_arrays(number, np.arange(len(track)), rally, place), 1).astype(int)
     return keys[free], track.time[free], np.stack(np.broadcast_arrays(*strengths), 1)[free]
-
-
-def _rallies(clip: Evidence) -> np.ndarray:
-    """Each frame's rally. One starts at a cut, and where the ball comes back after a pause."""
-    starts, seen = clip.flagged("cut"), np.flatnonzero(clip.fused.has_ball)
-    starts[seen[1:][np.diff(clip.fused.time[seen]) > _PAUSE_SECONDS]] = True
-    return starts.cumsum()

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from data.motion import comparable, half_streak, hard_cases
+from data.motion import breaks, comparable, half_streak, hard_cases
 from data.scoring import Tolerance
 from data.track import FILLED, State, Track
 
@@ -23,7 +23,6 @@ _WEIGHTS = {
     "still": 0.2,
 }
 _WORTH_A_GUESS = 0.2
-_JUMP_TOLERANCES = 5
 _SURE = 0.9
 
 
@@ -76,12 +75,12 @@ def _distance(a: Track, b: Track, tolerance: Tolerance) -> np.ndarray:
 def signals(clip: Evidence, tolerance: Tolerance) -> dict[str, np.ndarray]:
     """For each reason, how much it adds to each frame's usefulness."""
     fused, student = clip.fused, clip.student
-    found = hard_cases(fused)
+    found, cut = hard_cases(fused), clip.flagged("cut")
     found["occluded"] |= fused.origin == FILLED
     found["low_confidence"] = np.where(fused.known, 1 - np.nan_to_num(fused.confidence, nan=1), 1)
     # Without validation labels every "no ball" is unknown, which alone is no reason to ask.
     found["low_confidence"] *= fused.known | clip.guess.has_ball
-    found["trajectory_break"] = _breaks(fused, clip.flagged("cut"), tolerance)
+    found["trajectory_break"] = breaks(fused) & ~cut & ~np.roll(cut, -1)
     if len(clip.teachers) > 1:
         found["teachers_disagree"] = _teachers_spread(clip, tolerance)
     if student is not None:
@@ -89,15 +88,6 @@ def signals(clip: Evidence, tolerance: Tolerance) -> dict[str, np.ndarray]:
         found["student_false_peak"] = (student.has_ball & ~fused.has_ball) * np.where(fused.known, 1, 0.5)
         found["student_elsewhere"] = (_distance(student, fused, tolerance) > 1).astype(float)
     return {name: _WEIGHTS[name] * strength for name, strength in found.items()}
-
-
-def _breaks(track: Track, cut: np.ndarray, tolerance: Tolerance) -> np.ndarray:
-    """A ball that is missing for one frame, shows for one, or is far from its neighbours' midpoint."""
-    ball, breaks = track.has_ball, np.zeros(len(track), bool)
-    off = tolerance.distance(track.xy[1:-1], (track.xy[:-2] + track.xy[2:]) / 2, track.size)
-    flickers = (ball[:-2] == ball[2:]) & (ball[1:-1] != ball[2:])
-    breaks[1:-1] = (flickers | (off > _JUMP_TOLERANCES * tolerance.pixels)) & ~cut[1:-1] & ~cut[2:]
-    return breaks
 
 
 def _teachers_spread(clip: Evidence, tolerance: Tolerance) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from data.catalogue import Clip
 from data.files import atomic
+from data.footage import Footage
 from data.formats import explaining
 from data.formats.builder import Point
 from data.geometry import Size, Streak
@@ -38,13 +39,13 @@ class Source:
         return cls(str(row["content"]), int(row["frames"]), (int(width), int(height)), str(row["clip"]))
 
 
-def locate(sources: set[Source], clips: list[Clip], footage: Path) -> dict[Source, list[Clip]]:
+def locate(sources: set[Source], clips: list[Clip], footage: Footage) -> dict[Source, list[Clip]]:
     """The clips that show each video. Only those of the right length and size are read."""
     shapes = {(source.frames, source.size) for source in sources}
     found: dict[Source, list[Clip]] = {source: [] for source in sources}
     for clip in clips:
         if (clip.frames, clip.size) in shapes:
-            found.get(Source.of(clip, Video(footage / clip.video)), []).append(clip)
+            found.get(Source.of(clip, footage.video(clip.video)), []).append(clip)
     return found
 
 

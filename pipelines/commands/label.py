@@ -4,11 +4,12 @@ from pathlib import Path
 
 from data.catalogue import Clip, find_clips
 from data.errors import InputError
-from data.files import sha256, write_json
-from data.video import Video
-from pipelines.cluster import Compute
+from data.files import write_json
+from data.storage import Place
 from pipelines.commands.outputs import check_label_output
-from pipelines.labelling import Plan, label, network_source
+from pipelines.labelling.job import label
+from pipelines.labelling.plan import Plan, network_source, units_of
+from pipelines.site import Site
 from teachers.cascade import Cascade
 from teachers.fusion import Trust, fuse, pool
 from teachers.tracks import teacher_track
@@ -17,34 +18,26 @@ from teachers.weights import Teacher
 
 def run(footage: Path, teacher: list[Path], scout: Path | None, out: Path, exact: bool) -> None:
     files = list(dict.fromkeys([*teacher, *filter(None, [scout])]))
-    sources = [network_source(str(file), file) for file in files]
+    site = Site(Place.of(Path()), out.absolute() / ".cache")
+    sources = [network_source(str(file), file, site) for file in files]
     clips, problems = [], []
     for found in find_clips(footage):
         try:
-            video, path = Video(found.video), str(found.video.absolute())
-            clip = Clip(
-                found.match,
-                found.name,
-                path,
-                None,
-                sha256(*video.files),
-                len(video),
-                video.size,
-                video.fps,
-                "train",
+            path = str(found.video.absolute())
+            clips.append(
+                clip := Clip(found.match, found.name, path, None, *site.footage.facts(path), "train")
             )
-            check_label_output(out / f"{clip.id}.parquet", video)
-            clips.append(clip)
+            check_label_output(out / f"{clip.id}.parquet", site.video(clip))
         except InputError as error:
             problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
     cascade = Cascade(scout=str(scout)) if scout else None
-    plan, audits = label(Plan(Path(), out.absolute() / ".cache", sources, cascade, exact), clips, Compute())
+    plan, _, audits = label(Plan(site, sources, cascade, exact), units_of(clips))
     only = Teacher.load(teacher[0]) if len(teacher) == 1 else None
     for clip in clips:
         answers = [plan.candidates(source, clip) for source in sources[: len(set(teacher))]]
-        times = Video(Path(clip.video)).times
+        times = site.footage.times(clip.video, clip.sha256)
         track = (
             teacher_track(only, answers[0], times)
             if only

@@ -24,7 +24,7 @@ from data.review.store import REVIEWS, Source
 from data.track import Track
 from data.video import Video, prefetch
 from heatmaps.candidates import Candidates
-from pipelines.settings import Settings, load_settings
+from pipelines.settings import Settings, open_workspace
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
 
@@ -34,15 +34,14 @@ _WARM_UP_FRAMES = 30
 
 
 def run(action: str, **options: Any) -> None:
-    workspace = Workspace.here()
-    settings = load_settings(workspace.root / "params.yaml")
+    workspace, settings = open_workspace()
     if not (workspace.outputs / "clips.parquet").exists():
         raise InputError(f"{workspace.outputs}: holds no finished run; run `dvc repro` first")
     (_export if action == "export" else _import)(workspace, settings, **options)
 
 
 def _import(workspace: Workspace, settings: Settings, file: Path) -> None:
-    footage = workspace.root / settings.footage.path
+    footage = workspace.site.footage
     counts = import_answers(file, workspace.clips(), footage, workspace.root / REVIEWS)
     print("Frames: " + ", ".join(f"{n} {kind}" for kind, n in ({"new": 0} | counts).items()) + ".")
     if counts["new"] or counts["replaced"]:
@@ -66,9 +65,13 @@ def _export(
     out = (out or next(folder for folder in numbered if not folder.exists())).resolve()
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out}: exists already, and an export overwrites nothing; give another --out")
-    footage = workspace.root / settings.footage.path
+    footage = workspace.site.footage
     # Copies of a video would be asked about twice.
     clips = list({clip.sha256: clip for clip in workspace.clips() if clip.split == "train"}.values())
+    if not (workspace.outputs / "fused").exists() or not workspace.parts_file.exists():
+        raise InputError(f"{workspace.outputs}: has no fused labels; run `dvc repro` first")
+    looked_at = workspace.looked_at()
+    clips = [clip for clip in clips if clip in looked_at]
     if missing := [clip.id for clip in clips if not workspace.clip_file("fused", clip).exists()]:
         raise InputError(f"{workspace.outputs}: has no fused labels for {missing[0]}; run `dvc repro` first")
     # Reviews imported since the last run count too.
@@ -77,14 +80,18 @@ def _export(
     tracker = _tracker(workspace, settings, student)
 
     evidence, videos, sources = {}, {}, {}
-    for clip, stretches in tqdm(_stretches(clips, human, max_frames, seed).items(), unit="clip", delay=1):
-        video = videos[clip.id] = Video(footage / clip.video)
+    for clip, stretches in tqdm(
+        _stretches({clip: looked_at[clip] for clip in clips}, human, max_frames, seed).items(),
+        unit="clip",
+        delay=1,
+    ):
+        video = videos[clip.id] = footage.video(clip.video)
         if sha256(*video.files) != clip.sha256:
             raise InputError(f"{video.path}: has changed since the last run; run `dvc repro` first")
         sources[clip.id] = Source.of(clip, video)
         evidence[clip.id] = Evidence(
             Track.load(workspace.clip_file("fused", clip)),
-            [Candidates.load(workspace.clip_file(f"candidates/{name}", clip)) for name in settings.teachers],
+            [Candidates.load(workspace.candidates(name, clip)) for name in settings.teachers],
             _follow(tracker, video, stretches) if tracker else None,
             human.get(clip.id),
             np.isin(np.arange(clip.frames), np.concatenate(stretches)),
@@ -96,7 +103,7 @@ def _export(
         for clip in clips
         if clip.id in human
         for row in doubt_rows(
-            Path(settings.footage.path, clip.video).as_posix(),
+            f"{settings.footage.path}/{clip.video}",
             human[clip.id],
             Track.load(workspace.clip_file("fused", clip)),
             settings.tolerance,
@@ -121,18 +128,21 @@ def _tracker(workspace: Workspace, settings: Settings, name: str | None) -> Trac
     return Tracker(workspace.student(name))
 
 
-def _stretches(clips: list[Clip], human: dict[str, Track], limit: int, seed: int) -> dict[Clip, list[range]]:
+def _stretches(
+    looked_at: dict[Clip, list[range]], human: dict[str, Track], limit: int, seed: int
+) -> dict[Clip, list[range]]:
     """A random choice of stretches with unlabelled frames, `limit` frames in all."""
     starts = [
-        (clip, start)
-        for clip in clips
-        for start in range(0, clip.frames, _STRETCH_FRAMES)
+        (clip, start, part.stop)
+        for clip, parts in looked_at.items()
+        for part in parts
+        for start in part[::_STRETCH_FRAMES]
         if clip.id not in human or not human[clip.id][start : start + _STRETCH_FRAMES].known.all()
     ]
     chosen = defaultdict(list)
     for index in np.random.default_rng(seed).permutation(len(starts)):
-        clip, start = starts[index]
-        if stretch := range(start, min(start + min(_STRETCH_FRAMES, limit), clip.frames)):
+        clip, start, stop = starts[index]
+        if stretch := range(start, min(start + min(_STRETCH_FRAMES, limit), stop)):
             chosen[clip].append(stretch)
             limit -= len(stretch)
     return chosen

@@ -3,13 +3,11 @@
 import importlib
 
 from data.errors import InputError
-from pipelines.settings import load_settings
-from pipelines.workspace import Workspace
+from pipelines.settings import open_workspace
 
 
 def run(stage: str, name: str | None) -> None:
-    workspace = Workspace.here()
-    settings = load_settings(workspace.root / "params.yaml")
+    workspace, settings = open_workspace()
     teachers, students = list(settings.teachers), list(settings.students)
     names = {"teach": teachers, "distill": students, "export": students}.get(stage, [])
     if name not in names and (names or name):

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from data.errors import InputError
 from data.formats import write_labels
 from data.live import LiveSource, is_live
+from data.region import Region, check_region
 from data.track import Track
 from data.video import Frame, Video, prefetch
 from pipelines.commands.outputs import check_label_output
@@ -33,7 +34,7 @@ def _until_interrupted(frames: Iterable[Frame]) -> Iterator[Frame]:
         signal.signal(signal.SIGINT, before)
 
 
-def _with_teacher(model: Path, video: Video) -> Track:
+def _with_teacher(model: Path, video: Video, region: Region | None) -> Track:
     from data.shots import segments
     from heatmaps.candidates import Candidates
     from pipelines.workers import prepare_worker
@@ -46,31 +47,43 @@ def _with_teacher(model: Path, video: Video) -> Track:
     parts = [
         labeller.whole(Segment(video, part)) for part in tqdm(segments(len(video)), unit="segment", delay=1)
     ]
-    return teacher_track(teacher, Candidates.join(parts).resized(video.size), video.times)
+    return teacher_track(teacher, Candidates.join(parts).resized(video.size).within(region), video.times)
 
 
-def run(video: str, model: Path, out: Path, overlay: Path | None) -> None:
+def run(
+    video: str, model: Path, out: Path, overlay: Path | None, region: Region | None, refine: bool
+) -> None:
     by_teacher = model.suffix.lower() == ".safetensors"
+    if region:
+        check_region(region)
     if is_live(video):
-        if by_teacher or overlay:
-            raise InputError(f"{video}: a live source needs a student, and gives no overlay")
+        if by_teacher or overlay or refine:
+            raise InputError(
+                f"{video}: a live source needs a student, and takes neither --overlay nor --refine"
+            )
         check_label_output(out, None)
         tracker, live = Tracker(model), LiveSource(video)
         frames = tqdm(_until_interrupted(live.frames(tracker.size, "grey")), unit="frame")
-        write_labels(track := tracker.track_frames(frames, live.size, live.fps), out)
+        write_labels(track := tracker.track_frames(frames, live.size, live.fps, region), out)
         log.info("tracked %d frames and dropped %d", len(track), live.dropped)
         return
 
     source = Video(Path(video))
     check_label_output(out, source)
     if by_teacher:
-        track = _with_teacher(model, source)
+        track = _with_teacher(model, source, region)
     else:
         tracker = Tracker(model)
         decoded = prefetch(source.frames(tracker.size, "grey"))
         track = tracker.track_frames(
-            tqdm(decoded, total=source.header_frames, unit="frame", delay=1), source.size, source.fps
+            tqdm(decoded, total=source.header_frames, unit="frame", delay=1), source.size, source.fps, region
         )
+    if refine:
+        from students.refine import refined
+
+        if track.streak != "centre":
+            raise InputError(f"{model}: marks a streak's leading end, and --refine finds its centre")
+        track = refined(track, prefetch(source.frames(colour="grey")))
     write_labels(track, out, video_name=source.path.name)
     log.info("%s: a ball in %d of %d frames", out, track.has_ball.sum(), len(track))
     if overlay:

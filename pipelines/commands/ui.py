@@ -6,13 +6,14 @@ import sys
 import threading
 import time
 import webbrowser
+from pathlib import Path
 
 from data.errors import InputError
 from pipelines.tracking import EXPERIMENT, local_uri
 from pipelines.workspace import Workspace
 
 _HOST = "127.0.0.1"
-_QUIET = {
+QUIET_SERVER = {
     "MLFLOW_DISABLE_TELEMETRY": "true",  # the page asks the server, and so sends none either
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
@@ -36,7 +37,7 @@ def _announce(port: int, address: str) -> None:
 
 
 def run(port: int) -> None:
-    workspace = Workspace.here()
+    workspace = Workspace.at(Path())
     if not (workspace.state / "mlflow.db").exists():
         raise InputError(
             f"{workspace.root}: no MLflow runs here; run `dvc repro` first, "
@@ -44,7 +45,7 @@ def run(port: int) -> None:
         )
     if not 0 < port < 2**16 or _is_taken(port):
         raise InputError(f"port {port} is not free; choose another with --port")
-    os.environ.update(_QUIET)
+    os.environ.update(QUIET_SERVER)
     from mlflow import MlflowClient
     from mlflow.cli import server
 

@@ -6,10 +6,9 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from data.catalogue import Clip, load_clips
-from data.track import Track
+from data.track import Track, load_column
 from pipelines.report.held_out import ScoredClip, prediction
 from pipelines.workspace import Workspace
 
@@ -53,7 +52,7 @@ def mined_frames(workspace: Workspace) -> list[Moment]:
     for clip in clips[:: len(clips) // (2 * _PICTURES) + 1]:
         file = workspace.clip_file("mined/all", clip)
         labels = Track.load(file).resized(clip.size)
-        weight, reason = (column.to_numpy() for column in pq.ParquetFile(file).read(["weight", "reason"]))
+        weight, reason = load_column(file, "weight"), load_column(file, "reason")
         taught = (weight > 0) & labels.has_ball
         for text in sorted(set(reason[taught])):
             if case := ", ".join(word for word in text.split("+") if word != "human").replace("_", " "):

@@ -71,9 +71,7 @@ def _accuracy(results: Results, workspace: Workspace, settings: Settings, side: 
         "latency_chart": _latency_chart(results, overall, settings.latency_budget_ms),
         "tolerance_chart": _tolerance_chart(clips, settings),
         "pictured": pictured,
-        "failures": gallery(
-            workspace.root / settings.footage.path, worst_failures(workspace, clips, pictured)
-        ),
+        "failures": gallery(workspace.site, worst_failures(workspace, clips, pictured)),
     }
 
 
@@ -107,7 +105,7 @@ def write_report(results: Results, workspace: Workspace, settings: Settings, ver
         audit_cases=CASES,
         fallbacks=[entry for entry in audit if entry["fell_back"]],
         terms=terms,
-        mined=gallery(workspace.root / settings.footage.path, mined_frames(workspace)),
+        mined=gallery(workspace.site, mined_frames(workspace)),
         **(_accuracy(results, workspace, settings, side) if side else {}),
     )
     path = workspace.outputs / "report.html"

@@ -4,7 +4,6 @@ import base64
 import time
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -13,6 +12,7 @@ import numpy as np
 from data.geometry import Size, rescale
 from data.video import Video
 from pipelines.report.moments import Moment
+from pipelines.site import Site
 
 GALLERY_SECONDS = 3.0
 """Seeking in long or large videos is slow, so a gallery makes do with the pictures that it has by then."""
@@ -57,10 +57,10 @@ def _picture(video: Video, moment: Moment) -> Picture:
     )
 
 
-def gallery(footage: Path, moments: Iterable[Moment]) -> list[Picture]:
-    pictures, video, deadline = [], cache(Video), time.monotonic() + GALLERY_SECONDS
+def gallery(site: Site, moments: Iterable[Moment]) -> list[Picture]:
+    pictures, video, deadline = [], cache(site.video), time.monotonic() + GALLERY_SECONDS
     for moment in moments:
-        pictures.append(_picture(video(footage / moment.clip.video), moment))
+        pictures.append(_picture(video(moment.clip), moment))
         if time.monotonic() > deadline:
             break
     return pictures

@@ -59,13 +59,24 @@ def run(workspace: Workspace, settings: Settings) -> None:
         raise InputError(NO_GPU)
     terms = given["footage"]["terms"]
     stamp("simulate", ["simulate"])
-    stamp("ingest", [], reviews=sha256(*review_files(workspace.root / REVIEWS)))
+    stamp(
+        "ingest",
+        [],
+        skip=settings.footage.skip_unreadable,
+        reviews=sha256(*review_files(workspace.root / REVIEWS)),
+    )
     for name, teacher in given["teachers"].items():
         stamp("teach", ["size", "tolerance"], name, teacher=teacher, files=files[name], terms=terms)
     stamp("label", ["label"], teachers=list(settings.teachers))
-    stamp("fuse", ["tolerance"], teachers=list(settings.teachers))
+    retraining = ["rounds", "mine", "label"] if settings.retrained else []
+    stamp(
+        "fuse",
+        ["tolerance", *retraining],
+        teachers=list(settings.teachers),
+        regions=given["footage"]["regions"],
+    )
     stamp("mine", ["mine"])
     for name, student in given["students"].items():
         stamp("distill", ["size"], name, student=student, terms=terms)
-    stamp("export", ["tolerance"])
+    stamp("export", ["tolerance"], regions=given["footage"]["regions"])
     stamp("evaluate", ["tolerance", "footage", "latency_budget_ms"], students=list(settings.students))

@@ -5,18 +5,19 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, islice
-from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
 from data.catalogue import Clip
+from data.files import write_json
 from data.scoring import score
 from data.terms import Terms
 from data.track import SIMULATED, Track
 from data.video import Video
-from heatmaps.candidates import Candidates
 from pipelines.about import About
+from pipelines.exporting import student_track
+from pipelines.fusing import candidates
 from pipelines.publishing import publish
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
@@ -53,14 +54,16 @@ def _student_latency(tracker: Tracker, video: Video) -> dict[str, float]:
     return {"latency_ms": float(median), "latency_p99_ms": float(worst)}
 
 
-def _models(workspace: Workspace, settings: Settings, footage: Path) -> Iterator[tuple[Result, Predict]]:
+def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, Predict]]:
     clips = workspace.clips()
-    sample = Video(footage / max(clips, key=lambda clip: min(clip.frames, _TIMED_FRAMES)).video)
+    sample = workspace.site.video(
+        max(workspace.looked_at(), key=lambda clip: min(clip.frames, _TIMED_FRAMES))
+    )
     tests = {clip.sha256 for clip in clips if clip.split == "test"}
     private, suspects = settings.footage.private or settings.simulate is not None, []
 
     def from_candidates(name: str, choose: Callable[..., Track], clip: Clip, times: np.ndarray) -> Track:
-        return choose(Candidates.load(workspace.clip_file(f"candidates/{name}", clip)), times)
+        return choose(candidates(workspace, settings, name, clip), times)
 
     for name in settings.teachers:
         about = About.load(workspace, name)
@@ -86,7 +89,7 @@ def _models(workspace: Workspace, settings: Settings, footage: Path) -> Iterator
     )
 
     def from_video(tracker: Tracker, clip: Clip, _: np.ndarray) -> Track:
-        return tracker.track(footage / clip.video)
+        return student_track(tracker, clip, workspace, settings)
 
     for name, own in settings.students.items():
         tracker = Tracker(workspace.student(name))
@@ -97,17 +100,17 @@ def _models(workspace: Workspace, settings: Settings, footage: Path) -> Iterator
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    footage, clips = workspace.root / settings.footage.path, workspace.clips()
+    clips = workspace.clips()
     held_out = {split: workspace.labelled(split) for split in ("val", "test")}
     models, count = [], len(settings.teachers) + len(settings.students) + 1
-    for result, predict in tqdm(_models(workspace, settings, footage), "evaluate", count, unit="model"):
+    for result, predict in tqdm(_models(workspace, settings), "evaluate", count, unit="model"):
         for split, labelled in held_out.items():
             pairs = [(predict(clip, truth.time), truth) for clip, truth in labelled]
             for (clip, _), (track, _) in zip(labelled, pairs, strict=True):
                 track.save(workspace.clip_file(f"predictions/{result.name}", clip))
             result.scores[split] = score(pairs, settings.tolerance)
         models.append(result)
-    (workspace.outputs / "predictions").mkdir(exist_ok=True)
+    write_json(workspace.outputs / "predictions" / "models.json", [model.name for model in models])
     trained = {clip.match for clip in clips if clip.split == "train"}
     results = Results(
         models,

@@ -1,41 +1,61 @@
-"""Make one label a frame out of all the teachers' candidates. No human label is copied into them."""
+"""Fuse the teachers' candidates, retrain the teachers on the result, and keep the round that does best."""
 
-from dataclasses import asdict
+import logging
+import shutil
+from dataclasses import replace
 
 from tqdm import tqdm
 
-from data.catalogue import Clip
-from data.files import write_json
-from data.video import Video
-from heatmaps.candidates import Candidates
+from data.files import fingerprint, write_json
+from pipelines.about import About
+from pipelines.cluster import connected
+from pipelines.fusing import Fusion
 from pipelines.settings import Settings
+from pipelines.stages import label
+from pipelines.taught import mined
+from pipelines.teaching import trained, tuned
+from pipelines.tracking import open_run
 from pipelines.workspace import Workspace
-from teachers.fusion import Pool, Trust, calibrate, flights, fuse, pool
 from teachers.weights import Teacher
+
+log = logging.getLogger(__name__)
+
+
+def _next_round(last: Fusion) -> Fusion:
+    before, settings = last.workspace, last.settings
+    workspace = before.in_round(before.round + 1)
+    shutil.copytree(
+        before.outputs / before.of_round("teachers"), workspace.outputs / workspace.of_round("teachers")
+    )
+    taught = [entry for entry, _ in mined(workspace, settings.mine, last.tracks()) if entry.weight.any()]
+    inputs = workspace.key("fuse", "", "candidates", "teachers", "human/train", "human/val")
+    for name in settings.retrained:
+        schedule, key = settings.teachers[name].train, fingerprint(inputs, name, workspace.round)
+        steps = max(round(schedule.steps * settings.rounds.steps_share), 1)
+        schedule = replace(schedule, steps=steps, seed=schedule.seed + workspace.round)
+        with open_run(workspace, "teacher", f"{name}-round{workspace.round}", key) as run:
+            run.log_params({"train": vars(schedule), "round": workspace.round})
+            teacher = trained(Teacher.load(before.teacher(name)), schedule, taught, workspace, settings, run)
+            tuned(teacher, workspace, settings, run)
+            run.set_terms(About.load(workspace, name).terms)
+    label.run(workspace, settings)
+    return Fusion.calibrated(workspace, settings)
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    names = list(settings.teachers)
-    networks = (Teacher.load(workspace.teacher(name)) for name in names if settings.teachers[name].is_network)
-    inpaint = next((t.inpaint for t in networks if t.inpaint and t.card.inpaint_residual), None)
-
-    centre = any(
-        truth.streak == "centre" for side in ("train", "val") for _, truth in workspace.labelled(side)
-    )
-
-    def pooled(clip: Clip) -> Pool:
-        return pool(
-            [Candidates.load(workspace.clip_file(f"candidates/{name}", clip)) for name in names], centre
-        )
-
-    validation = [(pooled(clip), truth) for clip, truth in workspace.labelled("val")]
-    trust = calibrate(validation, settings.tolerance, inpaint) if validation else Trust.equal(len(names))
-    summary = asdict(trust) | {
-        "weights": dict(zip(names, trust.weights, strict=True)),
-        "calibrated": bool(validation),
-    }
-    write_json(workspace.outputs / "trust.json", summary)
-    for clip in tqdm(workspace.clips(), "fuse", unit="clip", delay=1):
-        times = Video(workspace.root / settings.footage.path / clip.video).times
-        track = fuse(pooled(clip), trust, times, inpaint)
-        (track if validation else flights(track)).save(workspace.clip_file("fused", clip))
+    rounds = [Fusion.calibrated(workspace, settings)]
+    shutil.rmtree(workspace.outputs / "rounds", ignore_errors=True)
+    if settings.retrained:
+        with connected(workspace.compute):
+            for _ in range(settings.rounds.count):
+                rounds.append(_next_round(rounds[-1]))
+    kept = rounds[-1] if rounds[0].val_f1 is None else max(rounds, key=lambda fusion: fusion.val_f1 or 0)
+    summary = {"kept": kept.workspace.round, "val_f1": [fusion.val_f1 for fusion in rounds]}
+    if len(rounds) > 1:
+        log.info("keeping round %d of 0 to %d", kept.workspace.round, len(rounds) - 1)
+    write_json(workspace.outputs / "rounds" / "summary.json", summary)
+    write_json(workspace.outputs / "trust.json", kept.summary())
+    for clip, track, agreement in tqdm(
+        kept.tracks(), "fuse", len(workspace.looked_at()), unit="clip", delay=1
+    ):
+        track.save(workspace.clip_file("fused", clip), agreement=agreement)

@@ -8,7 +8,6 @@ from data.errors import InputError
 from data.label_checks import likely_lag
 from data.review.merging import with_reviews
 from data.review.store import REVIEWS
-from data.video import Video
 from pipelines.settings import Settings
 from pipelines.workspace import Workspace
 
@@ -19,8 +18,8 @@ _SCENERY_CLIPS = 16
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
-    footage = workspace.root / settings.footage.path
-    catalogue = build_catalogue(footage, workspace.root / "splits.lock.json")
+    footage = workspace.site.footage
+    catalogue = build_catalogue(footage, workspace.root / "splits.lock.json", workspace.skip_unreadable)
     labels = with_reviews(catalogue.labels, catalogue.clips, footage, workspace.root / REVIEWS)
     save_clips(catalogue.clips, workspace.outputs / "clips.parquet")
     for split in ("train", "val", "test"):
@@ -32,7 +31,7 @@ def run(workspace: Workspace, settings: Settings) -> None:
         (clip for clip in catalogue.clips if clip.split == "train"), key=lambda clip: clip.sha256
     )
     if not training:
-        raise InputError(f"{footage}: no clip is on the training side")
+        raise InputError(f"{footage.root}: no clip is on the training side")
     unlabelled = not any(clip.id in labels for clip in training)
     save_clips(
         training[:_SCENERY_CLIPS] * unlabelled, workspace.outputs / "human" / "train" / "scenery.index"
@@ -40,12 +39,14 @@ def run(workspace: Workspace, settings: Settings) -> None:
     for name, student in settings.students.items():
         if unlabelled and student.labels == "human":
             raise InputError(
-                f"{footage}: no training clip has labels, so remove students.{name} from params.yaml"
+                f"{footage.root}: no training clip has labels, so remove students.{name} from params.yaml"
             )
     labelled = [clip for clip in catalogue.clips if clip.labels]
     for clip in labelled[:: len(labelled) // _LAG_CHECKS + 1]:
-        if lag := likely_lag(Video(footage / clip.video), catalogue.labels[clip.id]):
+        if lag := likely_lag(footage.video(clip.video), catalogue.labels[clip.id]):
             way = "later" if lag > 0 else "earlier"
-            log.warning("%s: the labels fit the video better one frame %s", footage / str(clip.labels), way)
+            log.warning(
+                "%s: the labels fit the video better one frame %s", footage.root / str(clip.labels), way
+            )
     sides = Counter(clip.split for clip in catalogue.clips)
     log.info("%s clips; %d have labels", ", ".join(f"{n} {side}" for side, n in sides.items()), len(labels))

@@ -1,36 +1,68 @@
-"""Collect each teacher's candidates for every frame."""
+"""Collect each teacher's candidates for every frame, or for as many as the budget allows."""
 
+from collections import defaultdict
+
+from data.catalogue import Clip, load_clips
+from data.errors import InputError
 from data.files import write_json
 from data.formats import read_labels
-from data.video import Video
+from data.storage import Place
 from heatmaps.candidates import Candidates
 from pipelines.about import About
-from pipelines.labelling import Plan, Source, label, network_source
+from pipelines.labelling.job import label
+from pipelines.labelling.plan import Plan, Source, Unit, network_source, units_of, within_budget
 from pipelines.settings import Settings
 from pipelines.workspace import Workspace
 from teachers.external import prediction_file
 
 
+def chosen_units(workspace: Workspace, max_frames: int | None) -> list[Unit]:
+    """Held-out clips with human labels are always labelled, since the teachers are scored on them."""
+    clips = workspace.clips()
+    if max_frames is None:
+        return units_of(clips)
+    held_out = [
+        clip
+        for side in ("val", "test")
+        for clip in load_clips(workspace.outputs / "human" / side / "clips.index")
+    ]
+    if not (training := within_budget((clip for clip in clips if clip.split == "train"), max_frames)):
+        raise InputError(
+            f"params.yaml: label.max_frames={max_frames} is less than any segment of the footage"
+        )
+    return units_of(held_out) + training
+
+
+def _joined(parts: list[range]) -> list[list[int]]:
+    stretches: list[list[int]] = []
+    for part in parts:
+        start = stretches.pop()[0] if stretches and stretches[-1][1] == part.start else part.start
+        stretches.append([start, part.stop])
+    return stretches
+
+
 def run(workspace: Workspace, settings: Settings) -> None:
-    footage, clips, sources = workspace.root / settings.footage.path, workspace.clips(), []
-    for name in settings.teachers:
-        about = About.load(workspace, name)
-        if about.predictions:
-            for clip in clips:
+    site, sources = workspace.site, []
+    abouts = [About.load(workspace, name) for name in settings.teachers]
+    for about in abouts:
+        if about.python:
+            key = workspace.key("teach", about.name)
+            sources.append(Source(about.name, key, Place.of(workspace.root), about.python, about.size))
+        elif about.is_network:
+            sources.append(network_source(about.name, workspace.teacher(about.name), site))
+    plan = Plan(site, sources, settings.label.cascade, settings.label.exact)
+    plan, units, audits = label(plan, chosen_units(workspace, settings.label.max_frames))
+    parts: dict[Clip, list[range]] = defaultdict(list)
+    for clip, part in units:
+        parts[clip].append(part)
+    for clip, own in parts.items():
+        for source in sources:
+            plan.candidates(source, clip, own).save(workspace.candidates(source.name, clip))
+        for about in abouts:
+            if about.predictions:
                 file = prediction_file(workspace.root / about.predictions, clip.id)
-                found = Candidates.from_track(read_labels(file, Video(footage / clip.video)))
-                found.save(workspace.clip_file(f"candidates/{name}", clip))
-        elif about.python:
-            sources.append(
-                Source(name, workspace.key("teach", name), workspace.root, about.python, about.size)
-            )
-        else:
-            sources.append(network_source(name, workspace.teacher(name)))
-    plan = Plan(
-        footage, workspace.state / "candidates", sources, settings.label.cascade, settings.label.exact
-    )
-    plan, audits = label(plan, clips, settings.compute)
-    for source in sources:
-        for clip in clips:
-            plan.candidates(source, clip).save(workspace.clip_file(f"candidates/{source.name}", clip))
-    write_json(workspace.outputs / "audit.json", audits)
+                Candidates.from_track(read_labels(file, site.video(clip))).save(
+                    workspace.candidates(about.name, clip)
+                )
+    write_json(workspace.parts_file, {clip.id: _joined(own) for clip, own in parts.items()})
+    write_json(workspace.outputs / workspace.of_round("audit.json"), audits)

@@ -10,14 +10,17 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from data.corpus import Corpus
+from data.errors import InputError
 from data.sampling import Sampler
 from data.video import prefetch
 from heatmaps.losses import LOSSES, Loss
 from heatmaps.network import HeatmapNetwork, Lesson, fast_precision
 from heatmaps.recipe import Recipe
 from pipelines.training import survey
-from pipelines.training.lessons import make_lesson
+from pipelines.training.lessons import draw_lesson, make_lesson
+from pipelines.training.optimiser import Optimiser
 from pipelines.training.schedule import Schedule
+from pipelines.training.shared_norm import share_batch_norm
 
 _SURVEYS_KEPT = 6
 _HLSM_FRAMES = 20_000
@@ -28,12 +31,12 @@ _VALIDATION_BATCHES = 4
 class _MeanCost(nn.Module):
     """Puts the loss inside `forward`, which is all that DistributedDataParallel watches."""
 
-    def __init__(self, network: HeatmapNetwork, loss: Loss) -> None:
+    def __init__(self, network: HeatmapNetwork, loss: Loss, exact: bool) -> None:
         super().__init__()
-        self.network, self.loss = network, loss
+        self.network, self.loss, self.exact = network, loss, exact
 
     def forward(self, lesson: Lesson) -> Tensor:
-        with fast_precision(lesson.target_BMHW.device):
+        with fast_precision(lesson.target_BMHW.device, self.exact):
             return (self.network.cost(lesson, self.loss) * lesson.balls.weight_BM).mean()
 
 
@@ -46,33 +49,32 @@ class Training:
         corpus: Corpus,
         validation: Corpus | None,
         device: torch.device,
+        passes: int = 1,
     ) -> None:
+        """With several `passes`, a step adds up the gradients of smaller batches."""
         self.network, self.recipe, self.schedule, self.device = network.to(device), recipe, schedule, device
         for weight in network.parameters():
             if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(weight.dim()):
                 weight.data = weight.data.contiguous(memory_format=layout)
         self.corpus, self.loss, self.epoch = corpus, LOSSES[recipe.loss], 0
         self.crop = schedule.crop if network.croppable else None
-        self.sampler = Sampler(corpus, self.crop, recipe.occlusion, recipe.blur, recipe.paste)
+        self.sampler = Sampler(corpus, self.crop, recipe.occlusion, recipe.blur, recipe.paste, lighting=True)
         self.validation = Sampler(validation, self.crop) if validation else None
         self.surveys: list[np.ndarray] = []
         self.missed = np.zeros(len(corpus.xy))
-        groups = [
-            {"params": [p for p in network.parameters() if (p.dim() > 1) == decays], "weight_decay": decay}
-            for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
-        ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), eps=1e-10, fused=True)
+        self.optimiser, self.passes = Optimiser(network, schedule), passes
         self.rank, self.workers = (
             (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         )
-        self.cost: nn.Module = _MeanCost(network, self.loss)
+        self.cost: nn.Module = _MeanCost(network, self.loss, schedule.exact)
         if self.workers > 1:
+            share_batch_norm(network)
             self.cost = nn.parallel.DistributedDataParallel(self.cost)
 
     def state(self) -> dict[str, Any]:
         return {
             "network": self.network.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimiser": self.optimiser.state(),
             "epoch": self.epoch,
             "surveys": [torch.from_numpy(table) for table in self.surveys],
             "missed": torch.from_numpy(self.missed),
@@ -81,7 +83,7 @@ class Training:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        self.optimiser.restore(state["optimiser"])
         self.epoch, self.sampler.soft, self.missed = (
             state["epoch"],
             state["soft"].numpy(),
@@ -98,35 +100,39 @@ class Training:
             self.epoch += 1
             self.network.eval()
             if self.epoch < epochs:
-                self._survey(hlsm=self.epoch == max(round(self.schedule.hlsm_from * epochs), 1))
+                with fast_precision(self.device, self.schedule.exact):
+                    self._survey(hlsm=self.epoch == max(round(self.schedule.hlsm_from * epochs), 1))
             yield figures | self._validate() | {"step": stop, "soft_targets": int(self.sampler.soft.sum())}
 
-    def _lesson(self, step: int) -> Lesson:
-        slots = range(self.rank, self.schedule.batch, self.workers)
-        rng = np.random.default_rng([self.schedule.seed, step, self.schedule.batch + self.rank])
-        return make_lesson(self.sampler.batch(self.schedule.seed, step, slots), self.recipe, self.device, rng)
+    def _lessons(self, step: int) -> list[Lesson]:
+        own = np.arange(self.rank, self.schedule.batch, self.workers)
+        passes = np.array_split(own, min(self.passes, self.schedule.batch // self.workers))
+        return [
+            draw_lesson(self.sampler, self.recipe, self.schedule, step, slots, self.device)
+            for slots in passes
+        ]
 
     def _learn(self, steps: range) -> dict[str, float]:
         self.network.train()
-        self.sampler.emphasise(self.missed)
+        self.sampler.emphasise(self.missed, self.recipe.missed_boost)
         if self.surveys:
             peaks = np.concatenate(self.surveys)
             self.sampler.false_peaks = peaks[np.argsort(-peaks[:, 3])[: len(peaks) // 2 + 1], :3]
         total, waited = torch.zeros((), device=self.device), 0.0
         began = asked = time.perf_counter()
-        for step, lesson in zip(steps, prefetch(map(self._lesson, steps), 2), strict=True):
+        for step, lessons in zip(steps, prefetch(map(self._lessons, steps), 2), strict=True):
             waited += time.perf_counter() - asked
-            for group in self.optimiser.param_groups:
-                group["lr"] = self.schedule.rate(step)
-            cost = self.cost(lesson)
-            self.optimiser.zero_grad()
-            # Workers' gradients are averaged, but their shares of the batch may differ.
-            (cost * (len(lesson.target_BMHW) * self.workers / self.schedule.batch)).backward()
-            self.optimiser.step()
-            total += cost.detach()
+            for lesson in lessons:
+                # Workers' gradients are averaged, but their shares of the batch may differ.
+                cost = self.cost(lesson) * (len(lesson.target_BMHW) * self.workers / self.schedule.batch)
+                cost.backward()
+                total += cost.detach() / self.workers
+            self.optimiser.step(step)
             asked = time.perf_counter()
+        if self.workers > 1:
+            dist.all_reduce(total)
         if not total.isfinite():
-            raise FloatingPointError("the loss is not finite; lower learning_rate")
+            raise InputError("the loss is not finite; lower train.learning_rate")
         return {"train_loss": float(total) / len(steps), "data_wait_share": waited / (asked - began)}
 
     def _survey(self, hlsm: bool) -> None:
@@ -148,9 +154,9 @@ class Training:
         batches = (
             self.validation.batch(0, i, range(self.schedule.batch)) for i in range(_VALIDATION_BATCHES)
         )
-        cost = _MeanCost(self.network, self.loss)
+        cost = _MeanCost(self.network, self.loss, self.schedule.exact)
         return {
             "val_loss": float(
-                np.mean([float(cost(make_lesson(b, self.recipe, self.device, None))) for b in batches])
+                np.mean([float(cost(make_lesson(b, self.recipe, self.device))) for b in batches])
             )
         }

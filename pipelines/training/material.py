@@ -1,25 +1,30 @@
 """Choose the segments that a network trains on, within the disk budget, and have them decoded."""
 
 import logging
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from os import cpu_count
-from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from data.catalogue import Clip
 from data.corpus import LabelledShot
-from data.frame_cache import bytes_per_frame, cache_segment
+from data.errors import InputError
+from data.footage import calling_it, open_video
+from data.frame_cache import bytes_per_frame, cache_segment, segment_key
 from data.geometry import Size
 from data.motion import one_convention
-from data.shots import CONTEXT_FRAMES, segments
+from data.shots import Shot, read_shots, segments, with_context
+from data.storage import Place
 from data.track import State, Track
-from data.video import Video
 from data.window import Window
+from pipelines.site import Site
 
 log = logging.getLogger(__name__)
+_DECODERS = min(cpu_count() or 1, 8)
 
 
 @dataclass(frozen=True)
@@ -52,35 +57,76 @@ def as_scenery(clips: list[Clip]) -> list[TaughtClip]:
     return taught
 
 
-def cached_shots(
-    clips: list[TaughtClip], footage: Path, cache: Path, size: Size, window: Window, budget_bytes: float
-) -> list[LabelledShot]:
+@dataclass(frozen=True)
+class Piece:
+    """A segment to train on, with the labels of its frames and of their context in the network's pixels."""
+
+    key: str
+    clip: Clip
+    video: Place
+    part: range
+    labels: Track
+    weight: np.ndarray
+
+
+def choose_pieces(
+    clips: list[TaughtClip], site: Site, size: Size, window: Window, share: float = 1
+) -> list[Piece]:
+    """As many as fit that share of the frame cache."""
     wanted = [
         (c, part) for c in clips for part in segments(c.clip.frames) if c.weight[part.start : part.stop].any()
     ]
     # Segments with human labels come first, the others in a fixed shuffle that spreads over all clips.
     shuffled = [wanted[i] for i in np.random.default_rng(0).permutation(len(wanted))]
-    shuffled.sort(key=lambda entry: not entry[0].labels.is_truth[entry[1].start : entry[1].stop].any())
-    sizes = np.cumsum([len(part) + 2 * CONTEXT_FRAMES for _, part in shuffled]) * bytes_per_frame(
+    shuffled.sort(key=lambda entry: not entry[0].labels[entry[1].start : entry[1].stop].is_truth.any())
+    sizes = np.cumsum([len(with_context(part, c.clip.frames)) for c, part in shuffled]) * bytes_per_frame(
         size, window
     )
-    chosen = shuffled[: max(int((sizes <= budget_bytes).sum()), 1)]
+    chosen = shuffled[: max(int((sizes <= site.frames.budget_bytes * share).sum()), 1)]
     if len(chosen) < len(wanted):
-        log.warning(
-            "training on %d of %d segments; compute.frame_cache_gb limits it", len(chosen), len(wanted)
+        log.warning("using %d of %d segments; compute.frame_cache_gb limits it", len(chosen), len(wanted))
+    videos, pieces = site.shared_videos({taught.clip for taught, _ in chosen}), []
+    for taught, part in chosen:
+        clip, rows = taught.clip, np.array(with_context(part, taught.clip.frames))
+        key = segment_key(clip.sha256, part, size, window)
+        pieces.append(
+            Piece(key, clip, videos[clip], part, taught.labels[rows].resized(size), taught.weight[rows])
         )
-    videos = {taught.clip.id: Video(footage / taught.clip.video) for taught, _ in chosen}
-    labels = {taught.clip.id: taught.labels.resized(size) for taught in clips}
+    return pieces
 
-    def decode(entry: tuple[TaughtClip, range]) -> list[LabelledShot]:
-        (taught, part), clip = entry, entry[0].clip
-        shots = cache_segment(cache, videos[clip.id], clip.sha256, part, size, window)
-        spans = [slice(shot.first, shot.first + shot.frames) for shot in shots]
+
+@contextmanager
+def decoded(
+    sides: list[list[Piece]], site: Site, window: Window, start: float = 0
+) -> Iterator[list[list[LabelledShot]]]:
+    """The frames stay on this machine's disk meanwhile. Workers that share it `start` at different places."""
+    video = lru_cache(_DECODERS)(lambda place: open_video(place, site.downloads))
+
+    def read(piece: Piece) -> list[Shot]:
+        source = video(piece.video)
+        with calling_it(source.path, site.footage_root / piece.clip.video):
+            return read_shots(source, piece.part, piece.labels.size, window.colour)
+
+    def decode(piece: Piece) -> list[LabelledShot]:
+        try:
+            shots = cache_segment(site.frames, piece.key, partial(read, piece), window)
+        except InputError as error:
+            if not site.skip_unreadable:
+                raise
+            log.warning("skipped: %s", error)
+            return []
+        first = with_context(piece.part, piece.clip.frames).start
+        spans = [slice(shot.first - first, shot.first - first + shot.frames) for shot in shots]
         return [
-            LabelledShot(clip.id, shot, labels[clip.id][span], taught.weight[span])
+            LabelledShot(piece.clip.id, shot, piece.labels[span], piece.weight[span])
             for shot, span in zip(shots, spans, strict=True)
         ]
 
-    with ThreadPoolExecutor(min(cpu_count() or 1, 8)) as pool:
-        decoded = tqdm(pool.map(decode, chosen), "decode", len(chosen), leave=False, unit="segment", delay=1)
-        return [shot for shots in decoded for shot in shots]
+    # Video by video, since opening one reads through it.
+    pieces = sorted((piece for side in sides for piece in side), key=lambda piece: piece.video)
+    pieces = pieces[int(start * len(pieces)) :] + pieces[: int(start * len(pieces))]
+    with site.frames.holding(piece.key for piece in pieces):
+        with ThreadPoolExecutor(_DECODERS) as pool:
+            shots = dict(zip(map(id, pieces), pool.map(decode, pieces), strict=True))
+        video.cache_clear()
+        yield [[shot for piece in side for shot in shots[id(piece)]] for side in sides]

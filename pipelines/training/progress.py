@@ -1,43 +1,53 @@
 """Pass the workers' figures on to a progress bar and to MLflow, which only the driver talks to."""
 
-import json
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
 from tqdm import tqdm
 
 from pipelines.tracking import Run
+from pipelines.training.course import Course
 
-PROGRESS = "progress.jsonl"
-"""The first worker adds a line after each epoch."""
+_POLL_SECONDS = 1
 
 
 @contextmanager
-def reporting(name: str, steps: int, progress: Path, run: Run) -> Iterator[None]:
-    """Lines from an earlier attempt are passed on too, unless the run has them."""
+def reporting(courses: list[tuple[Course, Run]]) -> Iterator[None]:
+    """Figures from an earlier attempt are passed on too, unless the run has them."""
+    from mlflow.exceptions import MlflowException
+
     done = threading.Event()
-    logged = {point.step for point in run.client.get_metric_history(run.id, "train_loss")}
+    logged = {
+        run.id: max((point.step for point in run.client.get_metric_history(run.id, "train_loss")), default=0)
+        for _, run in courses
+    }
+    name = courses[0][0].job.name if len(courses) == 1 else f"{len(courses)} students"
+    bar = tqdm(desc=name, total=sum(course.job.schedule.steps for course, _ in courses), unit="step", delay=1)
+
+    def catch_up() -> None:
+        for course, run in courses:
+            for figures in course.figures() if logged[run.id] < course.job.schedule.steps else []:
+                if (step := int(figures.pop("step"))) > logged[run.id]:
+                    run.log_metrics(figures, step)
+                    logged[run.id] = step
+                    bar.set_postfix(loss=figures["train_loss"], refresh=False)
+        if steps := sum(logged.values()) - bar.n:
+            bar.update(steps)
 
     def follow() -> None:
-        with progress.open() as lines, tqdm(desc=name, total=steps, unit="step", delay=1) as bar:
-            finished, pending = False, ""
-            while not finished:
-                finished = done.wait(0.5)
-                *complete, pending = (pending + lines.read()).split("\n")
-                for figures in map(json.loads, complete):
-                    if (step := figures.pop("step")) not in logged:
-                        run.log_metrics(figures, step)
-                    bar.set_postfix(loss=figures["train_loss"], refresh=False)
-                    bar.update(step - bar.n)
+        while not done.wait(_POLL_SECONDS):
+            # A server that is away must not stop the training. The last call, below, does raise.
+            with suppress(OSError, MlflowException):
+                catch_up()
 
-    progress.touch()
-    with ThreadPoolExecutor(1) as pool:
-        follower = pool.submit(follow)
-        try:
-            yield
-        finally:
-            done.set()
+    with bar:
+        with ThreadPoolExecutor(1) as pool:
+            follower = pool.submit(follow)
+            try:
+                yield
+            finally:
+                done.set()
         follower.result()
+        catch_up()

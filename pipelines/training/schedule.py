@@ -1,6 +1,7 @@
 """How long and how hard a network is trained."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -14,13 +15,16 @@ class Schedule:
     crop: int = 64
     """The side of a crop, in the network's pixels."""
     learning_rate: float = 4e-3
-    """The peak of one cycle of AdamW."""
+    """AdamW's, at the peak of one cycle."""
+    optimiser: Literal["muon", "adamw"] = "adamw"
     weight_decay: float = 0.05
     survey_frames: int = 100
     """Whole frames searched for false peaks after each epoch."""
     hlsm_from: float = 2 / 3
     """The share of the epochs after which HLSM starts, if the recipe has it."""
     seed: int = 0
+    exact: bool = False
+    """Keep to float32, even where the hardware has bfloat16."""
 
     def __post_init__(self) -> None:
         for name in ("epochs", "batch", "crop", "learning_rate"):

@@ -5,7 +5,7 @@ import torch
 
 from data.corpus import Corpus
 from heatmaps.losses import Loss
-from heatmaps.network import HeatmapNetwork, fast_precision
+from heatmaps.network import HeatmapNetwork
 from pipelines.training.lessons import to_pictures
 
 _CLEAR_OF_BALL = 8.0
@@ -30,8 +30,7 @@ def _peaks(
             )
             for row, (x, y) in zip(rows[start : start + batch], corners[start : start + batch], strict=True)
         ]
-        with fast_precision(device):
-            peaks = network.peaks(to_pictures(np.array(windows), device), loss, count)
+        peaks = network.peaks(to_pictures(np.array(windows), device), loss, count)
         xy.append(peaks.xy_NK2.cpu().numpy())
         scores.append(peaks.score_NK.cpu().numpy())
     return np.concatenate(xy) + corners[:, None], np.concatenate(scores)

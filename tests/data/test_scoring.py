@@ -102,7 +102,7 @@ def test_a_repeated_frame_is_found():
 
 
 def test_each_mined_frame_has_its_reason():
-    labels = track_of([(5, 5)] * 2 + [(5 + 3 * i, 5) for i in range(5)] + [(80, 5), NONE], origin=FUSED)
+    labels = track_of([(5, 5)] * 2 + [(5 + 3 * i, 5) for i in range(5)] + [(60, 5), NONE], origin=FUSED)
     labels.state[3], labels.confidence[4] = State.HIDDEN, 0.6
     labels.origin[5] = "human"
     weight, reason = mine(labels.only(np.arange(9) < 8), Mining(occluded=5, blurred=4, still=3, human=2))

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +14,12 @@ import pytest
 import yaml
 
 from data.catalogue import load_clips
-from data.formats import write_labels
 from data.track import Track
 from students.tracker import Tracker
-from tests.dots import SIZE, dot_clip
+from tests.workspaces import SHORT, V3, Run
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("data", "heatmaps", "teachers", "students", "pipelines")
-SHORT = {"steps": 120, "epochs": 3, "batch": 16, "crop": 32, "learning_rate": 0.01, "survey_frames": 5}
 OWN_TEACHER = """
 import numpy as np
 
@@ -34,77 +31,19 @@ class Brightest:
 """
 
 
-class Run:
-    def __init__(self, folder, code):
-        self.folder, self.code, self.outputs = folder, code, folder / "outputs"
-        # MLflow's client leaves its last address in the environment of the process that used it.
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}
-        self.environment = inherited | {"PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{code}"}
-
-    def call(self, *command, ok=True):
-        done = subprocess.run(
-            list(map(str, command)),
-            cwd=self.folder,
-            env=self.environment,
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
-        assert (done.returncode == 0) == ok, done.stdout
-        self.printed = done.stdout
-        return done.stdout
-
-    def repro(self, *targets, ok=True):
-        """The stages that ran, other than `check`."""
-        return set(re.findall(r"Running stage '(.*)'", self.call("dvc", "repro", *targets, ok=ok))) - {
-            "check"
-        }
-
-    @contextmanager
-    def params(self):
-        params = yaml.safe_load((self.folder / "params.yaml").read_text())
-        yield params
-        (self.folder / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
-
-    def add_clip(self, name, seed, labelled, frames=60):
-        clip, truth = dot_clip(
-            self.folder / "footage" / f"{name}.mp4", (192, 108), frames, seed, range(frames)[40:52]
-        )
-        if labelled:
-            write_labels(truth, Path(clip.video).with_suffix(".csv"))
-        truth.origin[truth.known] = "model"
-        write_labels(truth, self.folder / "other_tool" / f"{name}.csv")
-
-
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, trained):
     code = tmp_path_factory.mktemp("code")
     for package in PACKAGES:
         shutil.copytree(ROOT / package, code / package)
-    run = Run(tmp_path_factory.mktemp("workspace"), code)
-    for seed, (name, labelled) in enumerate({"a/1": True, "b/1": False, "v/1": True, "t/1": True}.items()):
-        run.add_clip(name, seed, labelled)
-    (run.folder / "footage" / "splits.yaml").write_text("train: [a, b]\nval: [v]\ntest: [t]\n")
+    path = f"{os.environ['PYTHONPATH']}{os.pathsep}{code}"
+    run = Run(tmp_path_factory.mktemp("workspace"), {"PYTHONPATH": path}).start(trained.files.teacher)
+    run.code = code
     (run.folder / "data.py").write_text("raise SystemExit('the data.py of the workspace was imported')")
     (run.folder / "mine_own.py").write_text(OWN_TEACHER)
-    run.call("balldistill", "init", ".", "--footage", "footage")
     research = [{"source": "a lab", "licence": "research only", "commercial": False}]
     with run.params() as params:
-        params["size"] = list(SIZE)
-        params["tolerance"] = {"pixels": 2, "space": list(SIZE)}
-        params["teachers"] = {
-            "scout": {"weights": str(trained.files.teacher), "train": {"steps": 0}},
-            "v3": {
-                "arch": "tracknet_v3",
-                "network": {"width": 8, "stem_stride": 2, "frames": 3},
-                "recipe": {"target": "gaussian", "loss": "softmax", "mixup": 0},
-                "train": SHORT,
-            },
-            "own": {"python": "mine_own:Brightest", "terms": research},
-        }
-        params["students"] = {
-            "fast": {"network": {"width": 16, "search_depth": 0, "crops": 3}, "train": SHORT}
-        }
+        params["teachers"] |= {"v3": V3, "own": {"python": "mine_own:Brightest", "terms": research}}
     run.first = run.repro()
     run.first_printed = run.printed
     return run
@@ -184,7 +123,7 @@ def test_test_labels_reach_nothing_but_the_scores(run):
 
 
 def test_editing_code_reruns_the_stage_that_uses_it(run):
-    with (run.code / "data/mining.py").open("a") as source:
+    with (run.code / "pipelines/stages/mine.py").open("a") as source:
         source.write("# edited\n")
     assert run.repro() == {"mine"}
 

@@ -71,6 +71,8 @@ def finished(tmp_path_factory):
         fused().save(root / f"outputs/fused/{match}/a.parquet")
         Candidates.from_track(fused()).save(root / f"outputs/candidates/scout/{match}/a.parquet")
     sides = {"own": "train", "bare": "train", "val": "val", "test": "test"}
+    parts = {f"{match}/a": [[0, FRAMES]] for match in sides}
+    (root / "outputs/candidates/parts.json").write_text(json.dumps(parts))
     (root / "splits.lock.json").write_text(json.dumps({"matches": sides}))
     write_blind_student(root / "outputs/students/fast/student.onnx")
     return root
@@ -84,7 +86,7 @@ def workspace(finished, tmp_path, monkeypatch):
 
 def ingest():
     assert main(["stage", "ingest"]) == 0
-    return {clip.id: track for clip, track in Workspace.here().labelled("train")}
+    return {clip.id: track for clip, track in Workspace.at(Path()).labelled("train")}
 
 
 def stored():
@@ -249,7 +251,7 @@ def test_reviews_follow_a_renamed_video_but_not_to_a_held_out_side():
     assert np.flatnonzero(ingest()["renamed/a"].known).tolist() == [frame]
     Path("footage/splits.yaml").write_text("train: [own]\nval: [val, renamed]\ntest: [test]")
     assert list(ingest()) == ["own/a"]
-    assert [clip.id for clip, _ in Workspace.here().labelled("val")] == ["val/a"]
+    assert [clip.id for clip, _ in Workspace.at(Path()).labelled("val")] == ["val/a"]
 
 
 def test_reviews_are_refused_for_another_video(capsys):

@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from data.corpus import Corpus
 from data.sampling import Sampler
+from data.storage import Place
 from heatmaps.losses import LOSSES
 from heatmaps.network import weights_hash
 from heatmaps.recipe import Recipe
+from pipelines.cluster import Compute
+from pipelines.site import Site
 from pipelines.training import survey
 from pipelines.training.loop import Training
-from pipelines.training.material import as_labelled, as_scenery, cached_shots
+from pipelines.training.material import as_labelled, as_scenery, choose_pieces, decoded
 from pipelines.training.schedule import Schedule
 from students.follow import Following
 from students.network import Student
@@ -22,7 +24,7 @@ from teachers.labeller import NetworkLabeller, Segment
 from teachers.networks import NETWORKS
 from teachers.tracks import teacher_track
 from teachers.weights import Card, Teacher
-from tests.dots import CPU, SIZE, STUDENT, corpus_of
+from tests.dots import CPU, SIZE, STUDENT, corpus_of, dot_clip
 
 SHORT = Schedule(steps=9, epochs=3, batch=4, crop=32, survey_frames=4)
 
@@ -75,12 +77,18 @@ def test_a_heavier_frame_is_drawn_more_often(trained, tmp_path):
 
 
 def test_the_frame_cache_keeps_to_its_budget_and_decodes_once(trained, tmp_path):
-    taught, window = as_labelled(trained.labelled), Student().window
-    shots = cached_shots(taught, tmp_path, tmp_path, SIZE, window, budget_bytes=5.5e6)
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.npy")}
-    assert len(shots) == 2 and sum(path.stat().st_size for path in written) < 5.5e6
-    cached_shots(taught, tmp_path, tmp_path, SIZE, window, budget_bytes=5.5e6)
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.glob("*.npy")} == written
+    site, window = Site(Place.of(tmp_path), tmp_path, Compute(frame_cache_gb=5.5e-3)), Student().window
+
+    def on_disk(labelled):
+        with decoded([choose_pieces(as_labelled(labelled), site, SIZE, window)], site, window) as (shots,):
+            return len(shots), {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.npy")}
+
+    count, written = on_disk(trained.labelled)
+    assert count == 3 and sum(path.stat().st_size for path in written) < 5.5e6
+    assert on_disk(trained.labelled) == (count, written)
+    others = [dot_clip(tmp_path / f"{seed}.mp4", SIZE, 100, seed) for seed in (7, 8, 9)]
+    count, written = on_disk(others)
+    assert count == 2 and sum(path.stat().st_size for path in written) < 5.5e6
 
 
 def test_resuming_gives_the_same_weights(trained, tmp_path):
@@ -119,7 +127,7 @@ def test_with_no_labels_a_teacher_learns_the_real_ball_from_drawn_ones(trained, 
     torch.manual_seed(0)
     teacher = Teacher.untrained(trained.teacher.card)
     window, clips = teacher.network.window, [clip for clip, _ in trained.labelled]
-    corpus = Corpus(cached_shots(as_scenery(clips), tmp_path, tmp_path, SIZE, window, 1e9), window)
+    corpus = corpus_of(clips, tmp_path, window, as_scenery)
     assert not len(corpus.ball_rows)
     schedule = Schedule(steps=150, epochs=2, batch=24, crop=32, learning_rate=0.01, survey_frames=10)
     list(Training(teacher.network, Recipe(), schedule, corpus, None, CPU).epochs())

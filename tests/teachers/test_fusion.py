@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from data.motion import flying
 from data.scoring import Tolerance, score
 from data.track import FILLED, FUSED, State
 from heatmaps.candidates import Candidates, log_odds
 from heatmaps.linking import LINKERS
-from teachers.fusion import Trust, calibrate, flights, fuse, pool
+from teachers.fusion import Trust, calibrate, fuse, pool
 from teachers.networks.inpaintnet import InpaintNet
 from teachers.rectification import MAX_GAP, rectify, train_rectifier
 from tests.dots import track_of
@@ -146,7 +147,7 @@ def test_candidates_come_back_from_their_file(tmp_path):
     np.testing.assert_equal(vars(Candidates.load(tmp_path / "found.parquet")), vars(found))
 
 
-def test_without_validation_only_flights_are_kept():
-    flying, twitching = flight(20), 100 + np.random.default_rng(0).normal(0, 2, (20, 2))
-    track = track_of(np.concatenate([flying, [(np.nan, np.nan)] * 5, twitching, [(400, 9), (430, 9)]]))
-    assert np.flatnonzero(flights(track).known).tolist() == list(range(20))
+def test_only_a_ball_that_goes_somewhere_is_flying():
+    flown, twitching = flight(20), 100 + np.random.default_rng(0).normal(0, 2, (20, 2))
+    track = track_of(np.concatenate([flown, [(np.nan, np.nan)] * 5, twitching, [(400, 9), (430, 9)]]))
+    assert np.flatnonzero(flying(track)).tolist() == list(range(20))

@@ -1,0 +1,73 @@
+"""Make one label a frame out of one round's candidates. No human label is copied into them."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from data.catalogue import Clip
+from data.motion import flying
+from data.region import region_of
+from data.scoring import score
+from data.track import Track
+from heatmaps.candidates import Candidates
+from pipelines.settings import Settings
+from pipelines.workspace import Workspace
+from teachers.fusion import Trust, calibrate, fuse, pool
+from teachers.networks.inpaintnet import InpaintNet
+from teachers.weights import Teacher
+
+
+def candidates(workspace: Workspace, settings: Settings, teacher: str, clip: Clip) -> Candidates:
+    return Candidates.load(workspace.candidates(teacher, clip)).within(
+        region_of(settings.footage.regions, clip.id)
+    )
+
+
+@dataclass(frozen=True)
+class Fusion:
+    workspace: Workspace
+    settings: Settings
+    centre: bool
+    inpaint: InpaintNet | None
+    trust: Trust
+    val_f1: float | None = None
+    """None with no validation labels, when the trust is not calibrated either."""
+
+    @classmethod
+    def calibrated(cls, workspace: Workspace, settings: Settings) -> Self:
+        networks = (
+            Teacher.load(workspace.teacher(name)) for name, own in settings.teachers.items() if own.is_network
+        )
+        inpaint = next((t.inpaint for t in networks if t.inpaint and t.card.inpaint_residual), None)
+        labelled = workspace.labelled("val")
+        centre = any(truth.streak == "centre" for _, truth in labelled + workspace.labelled("train"))
+        fusion = cls(workspace, settings, centre, inpaint, Trust.equal(len(settings.teachers)))
+        if not labelled:
+            return fusion
+        validation = [(pool(fusion._answers(clip), centre), truth) for clip, truth in labelled]
+        trust = calibrate(validation, settings.tolerance, inpaint)
+        pairs = ((fuse(found, trust, truth.time, inpaint), truth) for found, truth in validation)
+        return replace(fusion, trust=trust, val_f1=score(pairs, settings.tolerance)["f1"])
+
+    def _answers(self, clip: Clip) -> list[Candidates]:
+        return [candidates(self.workspace, self.settings, name, clip) for name in self.settings.teachers]
+
+    def tracks(self) -> Iterator[tuple[Clip, Track, np.ndarray]]:
+        """Each labelled clip, with the teachers' agreement on each frame's ball."""
+        for clip, parts in self.workspace.looked_at().items():
+            answers, times = self._answers(clip), self.workspace.site.footage.times(clip.video, clip.sha256)
+            track, agreement = Track.unknown(times, clip.size), np.zeros(clip.frames)
+            for rows in (slice(part.start, part.stop) for part in parts):
+                pooled = pool([found[rows] for found in answers], self.centre)
+                piece = fuse(pooled, self.trust, times[rows], self.inpaint)
+                # With no validation labels, only flying like a ball vouches for a track.
+                track[rows] = piece.only(flying(piece)) if self.val_f1 is None else piece
+                track.streak, track.absent_includes_hidden = piece.streak, piece.absent_includes_hidden
+                agreement[rows] = pooled.agreement(piece)
+            yield clip, track, agreement
+
+    def summary(self) -> dict[str, Any]:
+        weights = dict(zip(self.settings.teachers, self.trust.weights, strict=True))
+        return asdict(self.trust) | {"weights": weights, "calibrated": self.val_f1 is not None}

@@ -1,0 +1,1 @@
+"""Have teachers label clips on Ray Data."""
