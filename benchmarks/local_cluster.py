@@ -1,5 +1,6 @@
 """A Ray head and worker nodes as separate processes of this machine, which talk only on loopback."""
 
+import json
 import os
 import socket
 import sys
@@ -12,6 +13,18 @@ from pathlib import Path
 import psutil
 
 from pipelines.cluster import LOCAL, QUIET
+
+_STORE_BYTES = 600_000_000
+# `ray start` moves a worker node off loopback. This is how Ray's own `cluster_utils` starts one.
+_NODE = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+given = json.loads(sys.argv[1])
+node = Node(RayParams(node_ip_address="127.0.0.1", min_worker_port=0, max_worker_port=0, **given))
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def free_port() -> int:
@@ -50,19 +63,14 @@ class LocalCluster:
             "RAY_AUTH_TOKEN_PATH": str(home / "token"),
         }
         """What a driver needs to join."""
-        serving = [
-            "--dashboard-host=127.0.0.1",
-            f"--dashboard-port={dashboard}",
-            f"--include-dashboard={jobs}",
-        ]
-        own_ports = [f"--port={port}", f"--ray-client-server-port={free_port()}"]
-        self.head = self._start(["--head", "--num-cpus=0", f"--temp-dir={home}", *own_ports, *serving])
+        command = [str(Path(sys.executable).with_name("ray")), "start", "--head", "--block", "--num-cpus=0"]
+        command += [f"--port={port}", f"--temp-dir={home}", f"--object-store-memory={_STORE_BYTES}"]
+        command += ["--disable-usage-stats", f"--dashboard-agent-listen-port={free_port()}"]
+        command += [f"--include-dashboard={jobs}", f"--dashboard-port={dashboard}", "--min-worker-port=0"]
+        self.head = self._start([*command, "--max-worker-port=0", f"--ray-client-server-port={free_port()}"])
 
-    def _start(self, options: list[str], core: int | None = None) -> psutil.Popen:
+    def _start(self, command: list[str], core: int | None = None) -> psutil.Popen:
         log = self.home / f"node-{time.monotonic_ns()}.log"
-        command = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
-        command += ["--node-ip-address=127.0.0.1", f"--dashboard-agent-listen-port={free_port()}"]
-        command += ["--min-worker-port=0", "--max-worker-port=0", "--object-store-memory=600000000", *options]
         environment = os.environ | self.environment | {"HOME": str(self.home), "PYTHONUNBUFFERED": "1"}
         del environment["RAY_ADDRESS"]
         with log.open("w") as output:
@@ -76,8 +84,18 @@ class LocalCluster:
 
     def add_node(self, cpus: int = 1, gpus: int = 0, core: int | None = None) -> None:
         """Its GPUs are logical: Ray schedules by them, and the work runs on the processor."""
-        options = [f"--address={self.environment['RAY_ADDRESS']}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
-        self.nodes.append(self._start(options, core))
+        options = {"gcs_address": self.environment["RAY_ADDRESS"], "num_cpus": cpus, "num_gpus": gpus}
+        options |= {"object_store_memory": _STORE_BYTES, "dashboard_agent_listen_port": free_port()}
+        self.nodes.append(self._start([sys.executable, "-c", _NODE, json.dumps(options)], core))
+
+    def listening_on(self) -> set[str]:
+        hosts = set()
+        for process in (
+            member for node in (self.head, *self.nodes) for member in node.children(recursive=True)
+        ):
+            with suppress(psutil.Error):
+                hosts |= {c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
+        return {host.removeprefix("::ffff:") for host in hosts}
 
     def kill_node(self, node: psutil.Popen) -> None:
         self.nodes.remove(node)

@@ -32,3 +32,13 @@ def trained(tmp_path_factory):
     from tests.dots import train_on_dots
 
     return train_on_dots(tmp_path_factory.mktemp("dots"))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from tests.servers import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server

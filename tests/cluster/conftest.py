@@ -1,13 +1,7 @@
 import pytest
 
 from benchmarks.local_cluster import local_cluster
-from tests.cluster.servers import mlflow_server, s3_server
-
-
-@pytest.fixture(scope="session")
-def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+from tests.servers import mlflow_server
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +16,4 @@ def cluster(s3, mlflow, request):
     environment = s3.environment | mlflow.environment | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2"}
     with local_cluster(environment, jobs=getattr(request, "param", "") == "jobs") as started:
         yield started
+        assert started.listening_on() <= {"127.0.0.1", "::1"}

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.local_cluster import kill_tree, wait_for
 from data.track import Track
-from tests.cluster.servers import SECRET
+from tests.servers import SECRET
 from tests.workspaces import SHORT, V3, Run
 
 FAULTS = {

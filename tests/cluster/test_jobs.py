@@ -11,8 +11,8 @@ from data.formats import write_labels
 from heatmaps.candidates import Candidates
 from teachers.networks import NETWORKS
 from teachers.weights import Card, Teacher
-from tests.cluster.servers import SECRET
 from tests.dots import dot_clip
+from tests.servers import SECRET
 from tests.workspaces import Run
 
 

@@ -53,13 +53,19 @@ def test_the_baseline_is_accurate_on_human_labels_alone(preset):
         ("teachers.fused", {"arch": "wasb"}, "fused"),
         ("label.cascade.scout", "scuot", "Did you mean 'scout'"),
         ("mine.min_confidence", 70, "from 0 to 1"),
+        ("compute.storage", "s3://key:hush@bucket/x", "storage holds a password or key"),
+        ("compute.mlflow_uri", "postgresql://me:hush@db/mlflow", "mlflow_uri holds a password or key"),
+        ("compute.mlflow_uri", "https://mlflow/?token=hush", "mlflow_uri holds a password or key"),
+        ("footage.path", "gs://bucket/x", "must be a folder or s3://"),
+        ("footage.regions.hall", [[0, 0], [640, 0], [640, 360]], "shares from 0 to 1"),
+        ("rounds.teachers", ["scuot"], "Did you mean 'scout'"),
         ("simulate.framse", 9, "simulate.framse: there is no such setting"),
     ],
 )
 def test_a_bad_setting_is_named(tmp_path, setting, value, message):
     with pytest.raises(InputError, match=r"params\.yaml") as error:
         edited(tmp_path, {setting: value})
-    assert message in str(error.value)
+    assert message in str(error.value) and "hush" not in str(error.value)
 
 
 def test_commercial_use_refuses_research_only_weights(tmp_path):

@@ -5,22 +5,27 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 import torch
 
 from data.errors import InputError
+from data.scoring import Tolerance
 from data.shots import Shot
+from data.simulator import simulate_clip
 from data.video import Frame
 from heatmaps.losses import LOSSES
 from pipelines.training.lessons import to_pictures
 from students.export import to_onnx
 from students.follow import MEMORY, Following, follow
 from students.readout import READOUTS
+from students.refine import refined
 from students.step import Step
 from students.torch_tracker import TorchTracker
 from students.tracker import Tracker
+from students.tuning import Stretch, tune_following
 from tests.dots import CPU, SIZE, dot_clip, dot_frames
 
 ROOT = Path(__file__).parents[2]
@@ -156,3 +161,38 @@ def test_another_file_is_refused_by_name(tmp_path):
     (path := tmp_path / "notes.onnx").write_text("hello")
     with pytest.raises(InputError, match=r"notes\.onnx: not a balldistill student"):
         Tracker(path)
+
+
+def test_no_ball_is_reported_outside_the_region(trained):
+    frames, truth = grey_dots(60)
+    left_half = [(0, 0), (0.5, 0), (0.5, 1), (0, 1)]
+    track = Tracker(trained.files.student).track_frames((Frame(0, f) for f in frames), SIZE, 30, left_half)
+    left, right = truth.xy[:, 0] < 60, truth.xy[:, 0] > 68
+    assert min(left.sum(), right.sum()) > 15
+    assert (
+        track.has_ball[left].mean() > 0.9
+        and not (track.xy[:, 0] > 64).any()
+        and not track.has_ball[right].any()
+    )
+
+
+def test_tuning_moves_the_threshold_to_a_timid_students_answers(trained):
+    frames, truth = grey_dots(60, absent=range(20, 40))
+    timid = deepcopy(trained.student)
+    timid.heatmap[0].bias.data -= 7
+    step, stretches = Step(timid, trained.card.recipe, SIZE), [Stretch([Frame(0, f) for f in frames], truth)]
+    usual, tuned = (
+        tune_following(step, stretches, Tolerance(2, SIZE), Following(), free, True) for free in (False, True)
+    )
+    assert usual[0] == Following() and tuned[0].threshold < 0 and tuned[1] > max(usual[1], 0.9)
+
+
+def test_refining_at_source_resolution_tightens_the_position():
+    size = (1280, 720)
+    pictures, truth = simulate_clip(3, 0, 40, size, idle_share=0)
+    rough = truth[:]
+    rough.xy += np.random.default_rng(0).normal(0, 1.5, rough.xy.shape)
+    grey = (Frame(0, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None]) for picture in pictures)
+    before, after = (np.linalg.norm(track.xy - truth.xy, axis=1) for track in (rough, refined(rough, grey)))
+    assert np.nanmedian(after) < 0.5 * np.nanmedian(before)
+    np.testing.assert_array_equal(np.isnan(after), np.isnan(before))

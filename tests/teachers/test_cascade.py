@@ -28,6 +28,14 @@ def test_crops_give_the_whole_frames_answers(work):
     assert (audit.frames.total(), audit.audited.total(), audit.failed(0.15)) == (70, 14, [])
 
 
+@pytest.mark.parametrize("view", ["mirrored", "reversed"])
+def test_another_view_of_a_crop_finds_the_ball_in_the_same_place(work, view):
+    labeller, segment, full = work
+    found, _ = run_cascade(labeller, segment, full, Cascade(views=(view,), audit=0), seed=0)
+    offsets = (found.xy - full.xy)[full.score[:, 0] > 0.5, 0]
+    assert 0 < np.abs(offsets).mean() < 0.3 and np.abs(offsets.mean(0)).max() < 0.2
+
+
 def test_the_audit_catches_a_blind_scout_and_the_fallback_mends_it(work):
     labeller, segment, full = work
     blind, settings = Candidates.empty(70, 4, SIZE), Cascade(audit=0.1)
