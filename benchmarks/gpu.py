@@ -12,9 +12,10 @@ from students.step import Step
 from students.torch_tracker import TorchTracker
 
 STUDENTS = {
-    "fast": {"width": 16, "search_depth": 0, "crops": 4},
-    "accurate": {"width": 32, "search_depth": 2, "crops": 8},
+    "fast": ((512, 288), {"width": 16, "search_depth": 0, "crops": 4}),
+    "accurate": ((768, 432), {"width": 32, "search_width": 32, "search_depth": 2, "crops": 8}),
 }
+"""Those of the `cpu` preset, whose file would need a YAML reader."""
 
 
 def main() -> None:
@@ -23,15 +24,15 @@ def main() -> None:
     parser.add_argument("networks", nargs="*", help="as for benchmarks.teachers")
     arguments = parser.parse_args()
     teachers.main(["--device", arguments.device, *arguments.networks])
-    frames = np.random.default_rng(0).integers(0, 256, (16, 288, 512), np.uint8)
     print("\n| student | eager ms | CUDA graph ms | ratio | largest difference |\n|---|--:|--:|--:|--:|")
-    for name, options in STUDENTS.items():
-        step, costs, answers = Step(Student(**options), STUDENT_RECIPE, (512, 288)), [], []
+    for name, (size, options) in STUDENTS.items():
+        frames = np.random.default_rng(0).integers(0, 256, (16, *size[::-1]), np.uint8)
+        step, costs, answers = Step(Student(**options), STUDENT_RECIPE, size), [], []
         for graphed in (False, True):
             tracker = TorchTracker(step, Following(), torch.device(arguments.device), graphed)
             answers.append(np.array([tracker.step(frame).copy() for frame in frames]))
             costs.append(
-                teachers.seconds_a_window(lambda n, t=tracker: [t.step(frames[0]) for _ in range(n)], 1)
+                teachers.seconds_a_window(lambda n, t=tracker, f=frames[0]: [t.step(f) for _ in range(n)], 1)
             )
         ratio, difference = costs[0] / costs[1], np.abs(answers[0] - answers[1]).max()
         print(f"| {name} | {costs[0] * 1000:.2f} | {costs[1] * 1000:.2f} | {ratio:.1f}x | {difference:.1e} |")

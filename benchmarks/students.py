@@ -77,13 +77,15 @@ def main() -> None:
     }
     outputs = arguments.workspace / "outputs"
     students = {file.parent.name: Tracker(file) for file in sorted(outputs.glob("students/*/student.onnx"))}
-    size = next(iter(students.values())).size
-    frames = [frame.pixels for frame in Video(arguments.video).frames(size, "grey", stop=300)]
+    video = Video(arguments.video)
+    frames = {
+        s.size: [frame.pixels for frame in video.frames(s.size, "grey", stop=300)] for s in students.values()
+    }
 
     timings = defaultdict(list)
     for _ in range(_ROUNDS):
         for name, tracker in students.items():
-            timings[name].extend(tracker.latencies_ms(frames))
+            timings[name].extend(tracker.latencies_ms(frames[tracker.size]))
         for name, session in peers.items():
             timings[name].extend(_peer_latencies_ms(session))
     medians = {name: float(np.median(times)) for name, times in timings.items()}

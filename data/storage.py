@@ -20,6 +20,7 @@ def _s3() -> fs.S3FileSystem:
     return fs.S3FileSystem(
         endpoint_override=os.environ.get("AWS_ENDPOINT_URL"),
         retry_strategy=fs.AwsStandardS3RetryStrategy(_S3_ATTEMPTS),
+        allow_delayed_open=True,  # a small file then takes one request, not three
         connect_timeout=10,
         request_timeout=30,
     )

@@ -134,7 +134,7 @@ class VideoFile:
             for picture in self._decode(map(tally.add, from_first_key(container.demux(stream)))):
                 decoded += 1
                 yield clock(picture.dts if reordered_avi else picture.pts), picture
-        if tally.is_exact and decoded < len(tally.shown):
+        if tally.is_exact and decoded != len(tally.shown):
             raise self._frames_lost(decoded, len(tally.shown))
 
     def _tally(self) -> _Tally:

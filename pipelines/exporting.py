@@ -4,30 +4,21 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from data.catalogue import Clip
 from data.errors import InputError
 from data.files import atomic
 from data.geometry import Size
-from data.region import region_of
-from data.track import Track
 from pipelines.settings import Settings
-from pipelines.taught import stored_fused
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
 from students.export import to_onnx
 from students.follow import Following
 from students.network import Student
 from students.step import Step
-from students.tracker import Tracker
 from students.tuning import Stretch, tune_following
 from students.weights import StudentCard
 
 _TUNING_FRAMES, _TUNING_CLIPS = 2000, 20
 _UNLABELLED_FRAMES = 600
-
-
-def student_track(tracker: Tracker, clip: Clip, workspace: Workspace, settings: Settings) -> Track:
-    return tracker.track(workspace.site.video(clip), region_of(settings.footage.regions, clip.id))
 
 
 class Exporter:
@@ -38,7 +29,7 @@ class Exporter:
 
     def _decode(self, size: Size) -> list[Stretch]:
         """A bounded stretch of each clip, from its first ball. Fused labels stand in for human ones."""
-        labelled = self._validation or ((clip, track) for clip, track, _ in stored_fused(self.workspace))
+        labelled = self._validation or ((clip, track) for clip, track, _ in self.workspace.fused())
         chosen = list(islice((entry for entry in labelled if entry[1].has_ball.any()), _TUNING_CLIPS))
         stretches, budget = [], _TUNING_FRAMES if self._validation else _UNLABELLED_FRAMES
         for left, (clip, truth) in enumerate(sorted(chosen, key=lambda entry: entry[0].frames), -len(chosen)):
@@ -46,9 +37,7 @@ class Exporter:
             stop = min(start + budget // -left, clip.frames)
             budget -= stop - start
             frames = list(self.workspace.site.video(clip).frames(size, "grey", start, stop))
-            stretches.append(
-                Stretch(frames, truth[start:stop], region_of(self.settings.footage.regions, clip.id))
-            )
+            stretches.append(Stretch(frames, truth[start:stop], self.workspace.region(clip)))
         return stretches
 
     def export(self, student: Student, card: StudentCard, file: Path) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from data.catalogue import Clip
 from data.motion import flying
-from data.region import region_of
 from data.scoring import score
 from data.track import Track
 from heatmaps.candidates import Candidates
@@ -17,12 +16,6 @@ from pipelines.workspace import Workspace
 from teachers.fusion import Trust, calibrate, fuse, pool
 from teachers.networks.inpaintnet import InpaintNet
 from teachers.weights import Teacher
-
-
-def candidates(workspace: Workspace, settings: Settings, teacher: str, clip: Clip) -> Candidates:
-    return Candidates.load(workspace.candidates(teacher, clip)).within(
-        region_of(settings.footage.regions, clip.id)
-    )
 
 
 @dataclass(frozen=True)
@@ -52,7 +45,7 @@ class Fusion:
         return replace(fusion, trust=trust, val_f1=score(pairs, settings.tolerance)["f1"])
 
     def _answers(self, clip: Clip) -> list[Candidates]:
-        return [candidates(self.workspace, self.settings, name, clip) for name in self.settings.teachers]
+        return [self.workspace.candidates(name, clip) for name in self.settings.teachers]
 
     def tracks(self) -> Iterator[tuple[Clip, Track, np.ndarray]]:
         """Each labelled clip, with the teachers' agreement on each frame's ball."""

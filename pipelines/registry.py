@@ -13,7 +13,6 @@ from data.files import fingerprint, sha256
 from data.scoring import score
 from pipelines import served_student
 from pipelines.code import source_hashes
-from pipelines.exporting import student_track
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
 from pipelines.tracking import EXPERIMENT, Run, open_run
@@ -88,7 +87,7 @@ def _rescore(champion: "ModelVersion", run: Run, workspace: Workspace, settings:
         address = f"{champion.source}/data/student.onnx"
         tracker = Tracker(download_artifacts(address, dst_path=scratch, tracking_uri=run.client.tracking_uri))
     pairs = (
-        (student_track(tracker, clip, workspace, settings), truth)
+        (tracker.track(workspace.site.video(clip), workspace.region(clip)), truth)
         for clip, truth in workspace.labelled("val")
     )
     return score(pairs, settings.tolerance)["f1"]

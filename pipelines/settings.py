@@ -208,7 +208,7 @@ def open_workspace(root: Path = Path()) -> tuple[Workspace, Settings]:
     settings = load_settings(root.absolute() / "params.yaml")
     footage = settings.footage
     workspace = replace(Workspace.at(root), footage=footage.path, skip_unreadable=footage.skip_unreadable)
-    return replace(workspace, compute=settings.compute), settings
+    return replace(workspace, compute=settings.compute, regions=footage.regions), settings
 
 
 def load_settings(path: Path) -> Settings:

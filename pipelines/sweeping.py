@@ -13,10 +13,10 @@ from data.errors import InputError
 from data.mining import Mining
 from data.scoring import score
 from pipelines.distilling import Enrolled, enrolled
-from pipelines.exporting import Exporter, student_track
+from pipelines.exporting import Exporter
 from pipelines.results import Result
 from pipelines.settings import Settings, checked
-from pipelines.taught import mined, stored_fused
+from pipelines.taught import mined
 from pipelines.training.material import TaughtClip
 from pipelines.training.side_by_side import train_side_by_side
 from pipelines.workspace import Workspace
@@ -60,7 +60,7 @@ def sweep(
 
     @cache
     def taught(labels: str, mining: Mining) -> list[TaughtClip]:
-        fused = stored_fused(workspace) if labels == "all" else ()
+        fused = workspace.fused() if labels == "all" else ()
         return [entry for entry, _ in mined(workspace, mining, fused) if entry.weight.any()]
 
     results: dict[str, list[dict[str, float]]] = {title: [] for title in variants}
@@ -76,25 +76,31 @@ def sweep(
         train_side_by_side([(pupil.course, pupil.run) for pupil in pupils])
         exporter = Exporter(workspace, settings)
         for (title, _), pupil in zip(trials, tqdm(pupils, "score", unit="student"), strict=True):
-            results[title].append(_scored(pupil, exporter))
+            results[title].append(_exported_and_logged(pupil, exporter))
     return results
 
 
-def _scored(pupil: Enrolled, exporter: Exporter) -> dict[str, float]:
+def _exported_and_logged(pupil: Enrolled, exporter: Exporter) -> dict[str, float]:
     workspace, settings = exporter.workspace, exporter.settings
     pupil.course.collect()
     file = workspace.state / "swept" / pupil.card.run_key / "student.onnx"
     exporter.export(pupil.student, pupil.card, file)
-    result, tracker = Result(pupil.card.name, "student", pupil.card.run_key), Tracker(file)
-    for side in ("val", "test"):
-        pairs = (
-            (student_track(tracker, clip, workspace, settings), truth)
-            for clip, truth in workspace.labelled(side)
-        )
-        result.scores[side] = score(pairs, settings.tolerance)
+    result = scored(Tracker(file), workspace, settings)
     pupil.run.log_metrics(result.headlines())
     pupil.run.log_file(file)
     return result.metrics()
+
+
+def scored(tracker: Tracker, workspace: Workspace, settings: Settings) -> Result:
+    result = Result(tracker.card["name"], "student", tracker.card["run_key"])
+    for side in ("val", "test"):
+        labelled = workspace.labelled(side)
+        pairs = (
+            (tracker.track(workspace.site.video(clip), workspace.region(clip)), truth)
+            for clip, truth in labelled
+        )
+        result.scores[side] = score(pairs, settings.tolerance)
+    return result
 
 
 def table(results: dict[str, list[dict[str, float]]]) -> str:

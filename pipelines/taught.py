@@ -9,19 +9,11 @@ from data.catalogue import Clip
 from data.geometry import Streak
 from data.mining import Mining, mine
 from data.motion import one_convention, to_centre
-from data.track import Track, load_column
+from data.track import Track
 from pipelines.training.material import TaughtClip
 from pipelines.workspace import Workspace
 
 Fused = Iterable[tuple[Clip, Track, np.ndarray]]
-
-
-def stored_fused(workspace: Workspace) -> Fused:
-    """The training side's, with the teachers' agreement."""
-    for clip in workspace.looked_at():
-        if clip.split == "train":
-            file = workspace.clip_file("fused", clip)
-            yield clip, Track.load(file), load_column(file, "agreement")
 
 
 def mined(

@@ -2,15 +2,20 @@
 
 import json
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from data.catalogue import Clip, load_clips
 from data.files import fingerprint, sha256
+from data.region import Region, region_of
 from data.storage import Place
-from data.track import Track
+from data.track import Track, load_column
+from heatmaps.candidates import Candidates
 from pipelines.cluster import Compute
 from pipelines.site import Site
 
@@ -23,6 +28,7 @@ class Workspace:
     footage: str = "footage"
     compute: Compute = Compute()  # noqa: RUF009
     skip_unreadable: bool = False
+    regions: Mapping[str, Region] = field(default_factory=dict)
     round: int = 0
     """Whose teachers and candidates are meant."""
 
@@ -59,7 +65,7 @@ class Workspace:
     def teacher(self, name: str) -> Path:
         return self.outputs / self.of_round("teachers") / name / "teacher.safetensors"
 
-    def candidates(self, teacher: str, clip: Clip) -> Path:
+    def candidates_file(self, teacher: str, clip: Clip) -> Path:
         return self.clip_file(self.of_round(f"candidates/{teacher}"), clip)
 
     @property
@@ -82,6 +88,20 @@ class Workspace:
         """The stretches that the teachers labelled: whole clips, unless there was a budget."""
         parts = json.loads(self.parts_file.read_text())
         return {clip: [range(*part) for part in parts[clip.id]] for clip in self.clips() if clip.id in parts}
+
+    def region(self, clip: Clip) -> Region | None:
+        return region_of(self.regions, clip.id)
+
+    def candidates(self, teacher: str, clip: Clip) -> Candidates:
+        """Those that may be in play."""
+        return Candidates.load(self.candidates_file(teacher, clip)).within(self.region(clip))
+
+    def fused(self) -> Iterator[tuple[Clip, Track, np.ndarray]]:
+        """The training side's labels, with the teachers' agreement on each frame."""
+        for clip in self.looked_at():
+            if clip.split == "train":
+                file = self.clip_file("fused", clip)
+                yield clip, Track.load(file), load_column(file, "agreement")
 
     def labelled(self, split: str) -> list[tuple[Clip, Track]]:
         """The clips of one side that have human labels. Each side is its own DVC output."""

@@ -14,6 +14,7 @@ from data.catalogue import Clip
 from data.errors import InputError
 from data.files import sha256
 from data.motion import half_streak
+from data.region import Region
 from data.review.exporting import doubt_rows, write_export
 from data.review.importing import import_answers
 from data.review.merging import with_reviews
@@ -23,7 +24,6 @@ from data.review.signals import Evidence
 from data.review.store import REVIEWS, Source
 from data.track import Track
 from data.video import Video, prefetch
-from heatmaps.candidates import Candidates
 from pipelines.settings import Settings, open_workspace
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -91,8 +91,8 @@ def _export(
         sources[clip.id] = Source.of(clip, video)
         evidence[clip.id] = Evidence(
             Track.load(workspace.clip_file("fused", clip)),
-            [Candidates.load(workspace.candidates(name, clip)) for name in settings.teachers],
-            _follow(tracker, video, stretches) if tracker else None,
+            [workspace.candidates(name, clip) for name in settings.teachers],
+            _follow(tracker, video, stretches, workspace.region(clip)) if tracker else None,
             human.get(clip.id),
             np.isin(np.arange(clip.frames), np.concatenate(stretches)),
         )
@@ -148,13 +148,13 @@ def _stretches(
     return chosen
 
 
-def _follow(tracker: Tracker, video: Video, stretches: list[range]) -> Track:
+def _follow(tracker: Tracker, video: Video, stretches: list[range], region: Region | None) -> Track:
     """The student's track, unknown outside the stretches."""
     track = replace(Track.unknown(video.times, video.size), streak=tracker.card["streak"])
     for stretch in stretches:
         start = max(0, stretch.start - _WARM_UP_FRAMES)
         frames = prefetch(video.frames(tracker.size, "grey", start, stretch.stop))
-        part = tracker.track_frames(frames, video.size, video.fps)[stretch.start - start :]
+        part = tracker.track_frames(frames, video.size, video.fps, region)[stretch.start - start :]
         for name in ("xy", "state", "half_length", "angle"):
             getattr(track, name)[stretch] = getattr(part, name)
     return track

@@ -33,11 +33,11 @@ mine: {min_confidence: 0.7}
 students:
   fast:
     network: {width: 16, search_depth: 0, crops: 4}
-    train: {steps: 6000, epochs: 20, crop: 40, optimiser: muon}
+    train: {steps: 5000, epochs: 20, crop: 40, optimiser: muon}
   accurate: &accurate
     size: [768, 432]
     network: {width: 32, search_width: 32, search_depth: 2, crops: 8}
-    train: {steps: 5000, epochs: 16, crop: 48, optimiser: muon}
+    train: {steps: 3000, epochs: 14, crop: 48, optimiser: muon}
   baseline:
     <<: *accurate
     labels: human

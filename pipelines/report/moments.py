@@ -55,7 +55,9 @@ def mined_frames(workspace: Workspace) -> list[Moment]:
         weight, reason = load_column(file, "weight"), load_column(file, "reason")
         taught = (weight > 0) & labels.has_ball
         for text in sorted(set(reason[taught])):
-            if case := ", ".join(word for word in text.split("+") if word != "human").replace("_", " "):
+            if case := ", ".join(
+                word for word in text.split("+") if word not in ("human", "long_rally")
+            ).replace("_", " "):
                 frames = np.flatnonzero(taught & (reason == text))
                 frame = int(frames[len(frames) // 2])
                 caption = f"{case.capitalize()}; weight {weight[frame]:g}; {labels.origin[frame]} label"

@@ -86,8 +86,9 @@ def _audits(entries: list[dict[str, Any]]) -> dict[str, Audit]:
 def write_report(results: Results, workspace: Workspace, settings: Settings, verdict: str) -> Path:
     """`verdict` says which student is the champion, and why."""
     side = next((side for side in ("test", "val") if any(m.scores.get(side) for m in results.models)), None)
-    audit, trust = (
-        json.loads((workspace.outputs / f"{name}.json").read_text()) for name in ("audit", "trust")
+    audit, trust, rounds = (
+        json.loads((workspace.outputs / f"{name}.json").read_text())
+        for name in ("audit", "trust", "rounds/summary")
     )
     terms = defaultdict(list)
     for model in results.models:
@@ -101,6 +102,7 @@ def write_report(results: Results, workspace: Workspace, settings: Settings, ver
         tolerance=tolerance_text(settings.tolerance),
         min_rallies=MIN_RALLIES,
         trust=trust,
+        rounds=rounds,
         audits=_audits(audit),
         audit_cases=CASES,
         fallbacks=[entry for entry in audit if entry["fell_back"]],

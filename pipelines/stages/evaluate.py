@@ -16,8 +16,6 @@ from data.terms import Terms
 from data.track import SIMULATED, Track
 from data.video import Video
 from pipelines.about import About
-from pipelines.exporting import student_track
-from pipelines.fusing import candidates
 from pipelines.publishing import publish
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
@@ -63,7 +61,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
     private, suspects = settings.footage.private or settings.simulate is not None, []
 
     def from_candidates(name: str, choose: Callable[..., Track], clip: Clip, times: np.ndarray) -> Track:
-        return choose(candidates(workspace, settings, name, clip), times)
+        return choose(workspace.candidates(name, clip), times)
 
     for name in settings.teachers:
         about = About.load(workspace, name)
@@ -89,7 +87,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
     )
 
     def from_video(tracker: Tracker, clip: Clip, _: np.ndarray) -> Track:
-        return student_track(tracker, clip, workspace, settings)
+        return tracker.track(workspace.site.video(clip), workspace.region(clip))
 
     for name, own in settings.students.items():
         tracker = Tracker(workspace.student(name))

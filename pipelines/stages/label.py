@@ -57,12 +57,12 @@ def run(workspace: Workspace, settings: Settings) -> None:
         parts[clip].append(part)
     for clip, own in parts.items():
         for source in sources:
-            plan.candidates(source, clip, own).save(workspace.candidates(source.name, clip))
+            plan.candidates(source, clip, own).save(workspace.candidates_file(source.name, clip))
         for about in abouts:
             if about.predictions:
                 file = prediction_file(workspace.root / about.predictions, clip.id)
                 Candidates.from_track(read_labels(file, site.video(clip))).save(
-                    workspace.candidates(about.name, clip)
+                    workspace.candidates_file(about.name, clip)
                 )
     write_json(workspace.parts_file, {clip.id: _joined(own) for clip, own in parts.items()})
     write_json(workspace.outputs / workspace.of_round("audit.json"), audits)

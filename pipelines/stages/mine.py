@@ -5,14 +5,14 @@ from collections import Counter
 from data.catalogue import save_clips
 from data.files import write_json
 from pipelines.settings import Settings
-from pipelines.taught import mined, stored_fused
+from pipelines.taught import mined
 from pipelines.workspace import Workspace
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
     reasons: Counter[str] = Counter()
     origins: Counter[str] = Counter()
-    for kind, fused in (("all", stored_fused(workspace)), ("human", ())):
+    for kind, fused in (("all", workspace.fused()), ("human", ())):
         clips = []
         for taught, reason in mined(workspace, settings.mine, fused):
             clips.append(taught.clip)

@@ -75,10 +75,10 @@ class Course:
     def finished(self) -> bool:
         return (self.folder / "result.pt").exists()
 
-    def figures(self) -> list[dict[str, float]]:
-        """One entry for each finished epoch."""
-        file = self.folder / "figures.json"
-        return json.loads(file.read()) if file.exists() else []
+    def figures(self, after_step: int = 0) -> list[dict[str, float]]:
+        """One entry for each finished epoch. Each is a file that never changes, so it is safe to read."""
+        steps = sorted(int(name) for name in (self.folder / "figures").files() if name.isdigit())
+        return [json.loads((self.folder / f"figures/{step}").read()) for step in steps if step > after_step]
 
     def passes(self) -> int:
         """Into how many parts each worker cuts its batch, since the whole did not fit in memory."""
@@ -86,7 +86,7 @@ class Course:
         return int(file.read()) if file.exists() else 1
 
     def progress(self) -> int:
-        return len(self.figures()) + self.passes()
+        return len((self.folder / "figures").files()) + self.passes()
 
     def collect(self) -> list[tuple[str, int]]:
         """Put the trained weights in the job's network. Returns the frames that HLSM gave soft targets."""
@@ -102,23 +102,20 @@ class Course:
                 raise InputError(f"{job.name}: none of its training videos can be read")
             held_out = held_out if held_out and len(held_out.ball_rows) else None
             training = Training(job.network, job.recipe, job.schedule, corpus, held_out, device, passes)
-            history = []
             if checkpoint.exists():
-                training.restore(state := _load(checkpoint))
-                history = state["history"]
+                training.restore(_load(checkpoint))
             try:
                 for figures in training.epochs():
-                    history.append(figures)
                     if rank == 0:
-                        _save(training.state() | {"history": history}, checkpoint)
-                        (self.folder / "figures.json").write(json.dumps(history).encode())
+                        if not (file := self.folder / f"figures/{figures['step']}").exists():
+                            file.write(json.dumps(figures).encode())
+                        _save(training.state(), checkpoint)
             except torch.OutOfMemoryError:
                 if 2 * passes <= job.schedule.batch // workers:
                     (self.folder / "passes").write(str(2 * passes).encode())
                 raise
         if rank == 0:
             soft = [corpus.name(row) for row in training.sampler.soft.nonzero()[0].tolist()]
-            (self.folder / "figures.json").write(json.dumps(history).encode())
             _save({"network": job.network.state_dict(), "soft": soft}, self.folder / "result.pt")
             checkpoint.delete()
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from pipelines.tracking import Run
 from pipelines.training.course import Course
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 2
 
 
 @contextmanager
@@ -28,11 +28,11 @@ def reporting(courses: list[tuple[Course, Run]]) -> Iterator[None]:
 
     def catch_up() -> None:
         for course, run in courses:
-            for figures in course.figures() if logged[run.id] < course.job.schedule.steps else []:
-                if (step := int(figures.pop("step"))) > logged[run.id]:
-                    run.log_metrics(figures, step)
-                    logged[run.id] = step
-                    bar.set_postfix(loss=figures["train_loss"], refresh=False)
+            for figures in course.figures(logged[run.id]):
+                step = int(figures.pop("step"))
+                run.log_metrics(figures, step)
+                logged[run.id] = step
+                bar.set_postfix(loss=figures["train_loss"], refresh=False)
         if steps := sum(logged.values()) - bar.n:
             bar.update(steps)
 

@@ -1,6 +1,5 @@
 """One run on a cluster with S3 and an MLflow server, broken again and again."""
 
-import json
 import random
 import subprocess
 import time
@@ -69,13 +68,11 @@ class Saboteur:
 
     def work_done(self):
         """Labelled segments and trained epochs. A segment is never written a second time."""
+        time.sleep(0.2)
         files = self.s3.listing("faults/broken")
         for path, written in files.items():
             assert not path.endswith(".candidates") or self.seen.setdefault(path, written) == written, path
-        figures = (
-            self.s3.files.open_input_stream(path).read() for path in files if path.endswith("figures.json")
-        )
-        return len(self.seen) + sum(len(json.loads(text)) for text in figures)
+        return len(self.seen) + sum("/figures/" in path for path in files)
 
     def stage_process(self):
         with suppress(psutil.Error):
@@ -174,7 +171,7 @@ _WRITES = {
 
 
 def test_every_fault_is_survived_or_fails_clearly_and_nothing_is_lost(
-    cluster, s3, mlflow, trained, small_disk
+    cluster, s3, mlflow, trained, small_disk, request
 ):
     from mlflow import MlflowClient
 
@@ -187,6 +184,7 @@ def test_every_fault_is_survived_or_fails_clearly_and_nothing_is_lost(
 
     broken = workspace(small_disk / "broken", cluster, trained)
     saboteur = Saboteur(broken, cluster, s3, mlflow, small_disk)
+    request.addfinalizer(lambda: saboteur.process and kill_tree(saboteur.process))
     broken.repro("check")
     for stage in FAULTS:
         saboteur.go_through(stage)

@@ -85,6 +85,7 @@ def make_workspace(root, val=1, test=1):
     counts = {"frames": {"still": 900}, "audited": {"still": 17}, "disagreed": {"still": 9}, "doubtful": {}}
     audit = [{"match": f"{ODD_NAME} {n}", "teacher": "big", "fell_back": ["still"], **counts} for n in (1, 2)]
     write_json(workspace.outputs / "audit.json", audit)
+    write_json(workspace.outputs / "rounds/summary.json", {"kept": 1, "val_f1": [0.5, 0.6]})
     write_json(workspace.outputs / "trust.json", {"weights": {"big": 1.0}, "calibrated": bool(val)})
     return workspace
 

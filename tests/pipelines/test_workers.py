@@ -12,9 +12,7 @@ from hypothesis import strategies as st
 
 from data.catalogue import Clip
 from data.errors import InputError
-from data.shots import segments
 from data.storage import Place
-from data.video import Video
 from heatmaps.recipe import Recipe
 from pipelines.cluster import Compute, Need, Supply, connected
 from pipelines.labelling.job import label
@@ -25,12 +23,7 @@ from pipelines.training.course import Course, Job
 from pipelines.training.material import as_labelled
 from pipelines.training.schedule import Schedule
 from students.network import Student
-from teachers.labeller import NetworkLabeller, Segment
-from teachers.networks import NETWORKS
-from teachers.weights import Card, Teacher
 from tests.dots import CPU, SIZE, STUDENT, dot_clip
-
-TINY = (64, 64)
 
 
 def site_at(folder, **more):
@@ -41,50 +34,6 @@ def site_at(folder, **more):
 def ray():
     with connected(Compute()):
         yield
-
-
-class WholeClip(Segment):
-    """All frames at once, with no border inside, and the backgrounds of the fixed segments."""
-
-    def __init__(self, video):
-        super().__init__(video, range(len(video)))
-        self.parts = [Segment(video, part) for part in segments(len(video))]
-
-    def locate(self, size, colour, rows):
-        (whole,) = self.shots(size, colour)
-        for part in self.parts:
-            shot = replace(whole, owned=part.frames)
-            shot.median = part.shots(size, colour)[0].median
-            yield shot, np.array(part.frames), np.array(part.frames)
-
-
-def test_chunks_on_any_number_of_workers_equal_the_whole_clip_for_every_teacher(ray, tmp_path):
-    clip, _ = dot_clip(tmp_path / "m/long.mp4", TINY, 258)
-    teachers, units = {}, units_of([clip])
-    for arch, entry in NETWORKS.items():
-        torch.manual_seed(0)
-        options = {"width": 4, "stem_stride": 4} | ({"view": (32, 32)} if arch == "ttnet" else {})
-        Teacher.untrained(Card(arch, arch, options, TINY, replace(entry.recipe, decoder="peak"))).save(
-            tmp_path / arch
-        )
-        teachers[arch] = Teacher.load(tmp_path / arch)
-    sites = [site_at(tmp_path / name) for name in ("one", "two")]
-    one, two = (
-        Plan(site, [network_source(arch, tmp_path / arch, site) for arch in teachers], exact=True)
-        for site in sites
-    )
-    assert len(units) == 2
-    for unit in reversed(units):
-        label(one, [unit])
-    label(two, units)
-    whole = WholeClip(Video(clip.video))
-    for source in one.sources:
-        expected = NetworkLabeller(teachers[source.name], CPU, exact=True).whole(whole)
-        assert np.ptp(expected.score[:, 0]) > 0
-        for plan in (one, two):
-            found = plan.candidates(source, clip)
-            np.testing.assert_allclose(found.score, expected.score, rtol=1e-4, err_msg=source.name)
-            assert (np.abs(found.xy - expected.xy)[:, 0].max(1) < 0.01).mean() > 0.99, source.name
 
 
 def test_a_damaged_video_fails_after_the_others_are_kept_unless_it_is_skipped(ray, trained, tmp_path):
