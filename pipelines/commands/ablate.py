@@ -1,7 +1,5 @@
 """Show what each part of the data engine adds to a student."""
 
-from itertools import accumulate
-
 from data.errors import InputError
 from data.mining import OVERSAMPLED
 from pipelines.commands.sweep import choices
@@ -25,5 +23,8 @@ def run(student: str, changes: list[str], seeds: int) -> None:
         "with HLSM": {"recipe.hlsm": True},
         "with oversampling": oversampling,
     }
-    variants = dict(zip(additions, accumulate(additions.values(), lambda a, b: {**a, **b}), strict=True))
+    variants: dict[str, Changes] = {}
+    so_far: Changes = {}
+    for title, added in additions.items():
+        variants[title] = so_far = {**so_far, **added}
     print(table(sweep(workspace, settings, student, variants, seeds)))

@@ -52,7 +52,7 @@ def _fit(course: Course) -> None:
             scaling_config=ScalingConfig(
                 num_workers=workers, use_gpu=bool(need.gpus), resources_per_worker={"CPU": 1}
             ),
-            run_config=RunConfig(
+            run_config=RunConfig(  # type: ignore[arg-type]
                 name,
                 rays_own.path,
                 rays_own.filesystem,

@@ -1,6 +1,7 @@
-"""DVC's remotes and experiments, and two runs at once."""
+"""DVC's remotes and experiments, sweeps and the pilot, in one finished workspace."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -62,3 +63,28 @@ def test_a_sweep_gives_each_student_a_run_and_a_row(run):
     }
     scores = [e.data.metrics["val_f1"] for e in swept if e.data.tags["variant"] == "network.width=24"]
     assert f"| network.width=24 | {sum(scores) / 2:.3f} ±" in printed and min(scores) > 0.8
+
+
+def test_the_ablation_adds_one_part_a_row(run):
+    printed = run.call("balldistill", "ablate", "fast", "--seeds", "1")
+    rows = [
+        line.split(" | ")[0].removeprefix("| ") for line in printed.splitlines() if line.startswith("| ")
+    ][2:]
+    params = {entry.data.tags.get("variant"): entry.data.params for entry in students_runs(run)}
+    assert [
+        [params[row][key] for key in ("labels", "mine.filled", "recipe.hlsm", "mine.still")] for row in rows
+    ] == [
+        ["human", "False", "False", "1.0"],
+        ["all", "False", "False", "1.0"],
+        ["all", "True", "False", "1.0"],
+        ["all", "True", "True", "1.0"],
+        ["all", "True", "True", "2.0"],
+    ]
+
+
+def test_the_pilot_counts_the_footage_and_keeps_to_the_budget(run):
+    with run.params() as params:
+        params["label"]["max_frames"] = 100
+    printed = run.call("balldistill", "estimate")
+    assert "about 240 frames" in printed and "100 get labelled" in printed
+    assert re.search(r"decoding \d+\.\d, scout \d+\.\d", printed)

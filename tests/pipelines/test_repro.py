@@ -168,6 +168,29 @@ def test_another_tools_predictions_are_a_teacher(run):
     assert json.loads((run.outputs / "trust.json").read_text())["weights"]["tool"] > 0
 
 
+def test_a_budget_bounds_the_labels_and_a_round_retrains_on_them(run):
+    from teachers.weights import read_card
+
+    with run.params() as params:
+        params["label"]["max_frames"], params["compute"] = 70, {}
+        params["rounds"] = {"count": 1, "teachers": ["v3"], "steps_share": 0.25}
+        params["footage"]["regions"] = {"t": [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]}
+    assert run.repro("mine") == {"label", "fuse", "mine"}
+    for folder in ("candidates", "rounds/1/candidates"):
+        parts = json.loads((run.outputs / folder / "parts.json").read_text())
+        assert parts.keys() - {"a/1", "b/1"} == {"c/1", "v/1", "t/1"} and len(parts) == 4
+    first, second = (
+        run.outputs / folder / "v3/teacher.safetensors" for folder in ("teachers", "rounds/1/teachers")
+    )
+    held_out = {clip.sha256 for clip in load_clips(run.outputs / "clips.parquet") if clip.split != "train"}
+    assert first.read_bytes() != second.read_bytes() and held_out.isdisjoint(read_card(second).trained_clips)
+    summary = json.loads((run.outputs / "rounds/summary.json").read_text())
+    assert len(summary["val_f1"]) == 2 and summary["kept"] == np.argmax(summary["val_f1"])
+    assert set(Track.load(run.outputs / "mined/all/a/1.parquet").origin) == {"human"}
+    in_region = Track.load(run.outputs / "fused/t/1.parquet")
+    assert in_region.has_ball.sum() > 10 and np.nanmax(in_region.xy[:, 0]) < 96
+
+
 def test_the_label_command_gives_the_stages_answers(run, tmp_path):
     teacher = run.outputs / "teachers/scout/teacher.safetensors"
     run.call("balldistill", "label", "footage", "--teacher", teacher, "--out", tmp_path)
