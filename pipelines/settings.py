@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
@@ -182,6 +183,9 @@ class Settings(_Strict):
         if "fused" in self.teachers | self.students:
             raise ValueError("`fused` names the fused labels, so no model can have that name")
         _refuse_unknown("rounds.teachers", self.rounds.teachers or [], self.trained_teachers)
+        for name in self.teachers | self.students:
+            if re.search(r"-round\d+$", name):
+                raise ValueError(f"{name}: such names are kept for retrained teachers")
         if self.label.cascade:
             networks = [name for name, teacher in self.teachers.items() if teacher.is_network]
             _refuse_unknown("label.cascade.scout", [self.label.cascade.scout], networks)

@@ -51,6 +51,9 @@ class Workspace:
         """Where this round keeps its `teachers` or `candidates`, among the outputs."""
         return f"rounds/{self.round}/{name}" if self.round else name
 
+    def title(self, teacher: str) -> str:
+        return f"{teacher}-round{self.round}" if self.round else teacher
+
     def stamp(self, stage: str, name: str = "") -> Path:
         return self.outputs / "stamps" / f"{stage}{'-' * bool(name)}{name}.json"
 

@@ -18,8 +18,8 @@ _SLOTS = 5
 _UNSEEN_SCORE = 0.01
 _CALIBRATION_FRAMES = 4000
 _TRUSTED = 0.5
-_PRIOR_FRAMES = 30
-"""Neighbouring frames fail together, so about this many say as much about a teacher as one would."""
+_EQUALITY = 30
+"""How firmly the weights are held equal. Neighbouring frames fail together, which overstates the evidence."""
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def calibrate(
     teachers, usual = validation[0][0].votes.shape[2], Motion()
     prior = np.array([*Trust.equal(teachers).weights, 0, usual.smooth, usual.switch, usual.still])
 
-    firmness = np.r_[[_PRIOR_FRAMES] * teachers, np.ones(4)]
+    firmness = np.r_[[_EQUALITY] * teachers, np.ones(4)]
 
     def unpack(values: np.ndarray) -> Trust:
         numbers = values.tolist()

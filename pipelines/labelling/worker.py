@@ -28,8 +28,9 @@ class Decoder:
 
     def decode(self, unit: Unit, place: Place) -> Segment:
         video = self._video(place)
+        sizes = {source.size for source in self.plan.sources if not self.plan.file(source, unit).exists()}
         with calling_it(video.path, self.plan.site.footage_root / unit.clip.video):
-            return Segment(video, unit.part).decoded({source.size for source in self.plan.sources})
+            return Segment(video, unit.part).decoded(sizes)
 
     def __call__(self, row: Row) -> Row:
         unit, material = pickle.loads(row["work"])

@@ -60,14 +60,21 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
     tests = {clip.sha256 for clip in clips if clip.split == "test"}
     private, suspects = settings.footage.private or settings.simulate is not None, []
 
-    def from_candidates(name: str, choose: Callable[..., Track], clip: Clip, times: np.ndarray) -> Track:
-        return choose(workspace.candidates(name, clip), times)
+    def from_candidates(
+        own: Workspace, name: str, choose: Callable[..., Track], clip: Clip, times: np.ndarray
+    ) -> Track:
+        return choose(own.candidates(name, clip), times)
 
-    for name in settings.teachers:
-        about = About.load(workspace, name)
-        result, choose = Result(name, "teacher", about.key, terms=about.terms), partial(link, name=name)
+    kept = workspace.in_round(json.loads((workspace.outputs / "rounds" / "summary.json").read_text())["kept"])
+    retrained = [(kept, name) for name in settings.retrained if kept.round]
+    for place, name in (*((workspace, name) for name in settings.teachers), *retrained):
+        about = About.load(place, name)
+        result, choose = (
+            Result(place.title(name), "teacher", about.key, terms=about.terms),
+            partial(link, name=name),
+        )
         if about.is_network:
-            teacher = Teacher.load(workspace.teacher(name))
+            teacher = Teacher.load(place.teacher(name))
             choose, card = partial(teacher_track, teacher), teacher.card
             result.cost = _teacher_latency(teacher, sample)
             result.cost["parameters"] = sum(weight.numel() for weight in teacher.network.parameters())
@@ -78,7 +85,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
         elif not private:
             result.caution = f"{name} may have seen the test footage: what it was trained on is not known"
         suspects += [result.caution] if result.caution else []
-        yield result, partial(from_candidates, name, choose)
+        yield result, partial(from_candidates, place, name, choose)
 
     inherited = "; ".join(suspects)
     yield (
@@ -100,8 +107,8 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
 def run(workspace: Workspace, settings: Settings) -> None:
     clips = workspace.clips()
     held_out = {split: workspace.labelled(split) for split in ("val", "test")}
-    models, count = [], len(settings.teachers) + len(settings.students) + 1
-    for result, predict in tqdm(_models(workspace, settings), "evaluate", count, unit="model"):
+    models = []
+    for result, predict in tqdm(_models(workspace, settings), "evaluate", unit="model"):
         for split, labelled in held_out.items():
             pairs = [(predict(clip, truth.time), truth) for clip, truth in labelled]
             for (clip, _), (track, _) in zip(labelled, pairs, strict=True):

@@ -33,11 +33,12 @@ def _next_round(last: Fusion) -> Fusion:
         schedule, key = settings.teachers[name].train, fingerprint(inputs, name, workspace.round)
         steps = max(round(schedule.steps * settings.rounds.steps_share), 1)
         schedule = replace(schedule, steps=steps, seed=schedule.seed + workspace.round)
-        with open_run(workspace, "teacher", f"{name}-round{workspace.round}", key) as run:
+        with open_run(workspace, "teacher", workspace.title(name), key) as run:
             run.log_params({"train": vars(schedule), "round": workspace.round})
             teacher = trained(Teacher.load(before.teacher(name)), schedule, taught, workspace, settings, run)
             tuned(teacher, workspace, settings, run)
-            run.set_terms(About.load(workspace, name).terms)
+            run.set_terms((about := About.load(workspace, name)).terms)
+        replace(about, key=key).save(workspace)
     label.run(workspace, settings)
     return Fusion.calibrated(workspace, settings)
 
