@@ -13,7 +13,7 @@ from teachers.networks import NETWORKS
 from teachers.weights import Card, Teacher
 from tests.dots import dot_clip
 from tests.servers import SECRET
-from tests.workspaces import Run
+from tests.workspaces import SHORT, Run
 
 
 @pytest.mark.parametrize("cluster", ["jobs"], indirect=True)
@@ -71,7 +71,7 @@ def test_the_gpu_preset_runs_at_the_papers_sizes_on_logical_gpus(cluster, tmp_pa
             teacher["train"] |= {"steps": 2, "epochs": 1, "batch": 2}
         # Random teachers must not mislead the student, which has to find the ball to be exported.
         params["students"] = {"accurate": params["students"]["baseline"]}
-        params["students"]["accurate"]["train"] |= {"steps": 60, "epochs": 2, "batch": 8, "survey_frames": 4}
+        params["students"]["accurate"]["train"] |= SHORT | {"steps": 250}
     assert {"teach@totnet", "label", "distill@accurate", "evaluate"} <= run.repro()
     for name in ("racketvision", "tracknet_v3", "totnet", "scout"):
         found = Candidates.load(run.outputs / f"candidates/{name}/b/1.parquet")
