@@ -1,7 +1,7 @@
 """What the driver and the workers of a run share: footage, storage, and each machine's scratch disk."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,10 @@ class Site:
     """The driver's own folder, which is also the storage unless another is named."""
     compute: Compute = Compute()  # noqa: RUF009
     skip_unreadable: bool = False
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the caches, whose folders each machine works out for itself."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def storage(self) -> Place:

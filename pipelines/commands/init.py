@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -95,4 +96,5 @@ def run(folder: Path, footage: Path | None, preset: str | None) -> None:
     if is_new:
         _commit(folder)
     todo = "" if footage or preset == "demo" else f"put your videos in {target}, then "
-    print(f"Made a `{preset}` workspace. Next: {todo}cd {folder} && dvc repro")
+    move = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    print(f"Made a `{preset}` workspace. Next: {todo}{move}dvc repro")

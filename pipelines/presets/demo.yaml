@@ -18,6 +18,7 @@ teachers:
     train: {steps: 300, epochs: 4, batch: 16, crop: 32, survey_frames: 15}
 label:
   cascade: {scout: scout}
+rounds: {count: 0}
 mine: {min_confidence: 0.7}
 
 students:

@@ -20,18 +20,20 @@ teachers:
   scout:
     arch: scout
     network: {width: 32}
-    train: {steps: 20000, batch: 64}
+    train: {steps: 20000, batch: 64, optimiser: muon}
 label:
   cascade: {scout: scout, crop: 128}
+rounds: {count: 1}
 mine: {min_confidence: 0.7}
 
 students:
   fast:
     network: {width: 16, search_depth: 0, crops: 4}
-    train: {steps: 50000, batch: 64, survey_frames: 1000}
+    train: {steps: 50000, batch: 64, survey_frames: 1000, optimiser: muon}
   accurate: &accurate
-    network: {width: 48, search_depth: 2, crops: 8}
-    train: {steps: 50000, batch: 64, survey_frames: 1000}
+    size: [768, 432]
+    network: {width: 48, search_width: 32, search_depth: 2, crops: 8}
+    train: {steps: 50000, batch: 64, survey_frames: 1000, optimiser: muon}
   baseline:
     <<: *accurate
     labels: human

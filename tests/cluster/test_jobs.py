@@ -11,7 +11,7 @@ from data.formats import write_labels
 from heatmaps.candidates import Candidates
 from teachers.networks import NETWORKS
 from teachers.weights import Card, Teacher
-from tests.dots import dot_clip
+from tests.dots import SIZE, dot_clip
 from tests.servers import SECRET
 from tests.workspaces import SHORT, Run
 
@@ -70,7 +70,7 @@ def test_the_gpu_preset_runs_at_the_papers_sizes_on_logical_gpus(cluster, tmp_pa
         for teacher in params["teachers"].values():
             teacher["train"] |= {"steps": 2, "epochs": 1, "batch": 2}
         # Random teachers must not mislead the student, which has to find the ball to be exported.
-        params["students"] = {"accurate": params["students"]["baseline"]}
+        params["students"] = {"accurate": params["students"]["baseline"] | {"size": list(SIZE)}}
         params["students"]["accurate"]["train"] |= SHORT | {"steps": 250}
     assert {"teach@totnet", "label", "distill@accurate", "evaluate"} <= run.repro()
     for name in ("racketvision", "tracknet_v3", "totnet", "scout"):
