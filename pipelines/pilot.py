@@ -20,7 +20,7 @@ from teachers.cascade import Cascade
 from teachers.labeller import NetworkLabeller, Segment
 from teachers.weights import Teacher
 
-_CROPS_A_FRAME = 1.5
+_CROPS_A_FRAME = 1.7
 """What a trained scout asks for on broadcast badminton."""
 _STEPS = 8
 _ENOUGH_SECONDS = 1.0

@@ -16,7 +16,7 @@ from pipelines.workspace import Workspace
 from students.network import Student
 
 _SAMPLED_VIDEOS = 5
-_CANDIDATE_BYTES, _TRACK_BYTES = 60, 50
+_CANDIDATE_BYTES, _TRACK_BYTES = 74, 56
 """A frame, in Parquet, as measured on broadcast badminton."""
 
 

@@ -36,7 +36,7 @@ students:
     train: {steps: 5000, epochs: 20, crop: 40, optimiser: muon}
   accurate: &accurate
     size: [768, 432]
-    network: {width: 32, search_width: 32, search_depth: 2, crops: 8}
+    network: {width: 32, search_width: 32, search_depth: 1, crops: 8}
     train: {steps: 3000, epochs: 14, crop: 48, optimiser: muon}
   baseline:
     <<: *accurate
