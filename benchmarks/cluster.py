@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
@@ -31,8 +32,9 @@ def _plan(workspace: Workspace, cache: str) -> Plan:
 
 
 def _rate(plan: Plan, units: list[Unit], workers: int) -> float:
-    """Frames a second once started: from each worker's first finished segment to its last."""
+    """Frames a second once started, and before any worker runs out of segments."""
     done = sorted((os.stat(plan.file(plan.sources[0], unit).path).st_mtime, len(unit.part)) for unit in units)
+    done = done[2 * workers : len(done) - workers]
     began, ended = (np.mean([moment for moment, _ in part]) for part in (done[:workers], done[-workers:]))
     return sum(frames for _, frames in done[workers:]) / (ended - began)
 
@@ -61,6 +63,29 @@ def overhead(workspace: Workspace, units: list[Unit]) -> None:
         bare = _rate(plan, units, workers)
     rate = _on_ray(workspace, units, workers)
     print(f"Ray: {rate:.0f} frames a second, {rate / bare:.0%} of the bare loops' rate")
+
+
+def pinned(workspace: Workspace, units: list[Unit]) -> None:
+    """On one node, whose workers are pinned as they appear."""
+    rates = []
+    for workers in (1, 2):
+        cores: dict[int, int] = {}
+        with (
+            mock.patch.dict(os.environ, RAY_OVERRIDE_RESOURCES=f'{{"CPU": {workers}}}'),
+            ProcessPoolExecutor(1, get_context("spawn")) as driver,
+        ):
+            rate = driver.submit(_on_ray, workspace, units, workers)
+            while len(cores) < workers and not rate.done():
+                time.sleep(0.5)
+                for process in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        if "MapWorker" in "".join(process.cmdline()):
+                            core = cores.setdefault(process.pid, len(cores))
+                            for thread in process.threads():
+                                os.sched_setaffinity(thread.id, [core])
+            rates.append(rate.result())
+        assert len(cores) == workers
+    print(f"Pinned workers: {rates[0]:.0f} frames a second with one, {rates[1] / rates[0]:.2f}x with two")
 
 
 def scaling(workspace: Workspace, units: list[Unit]) -> None:
@@ -123,14 +148,17 @@ def many_clips(workspace: Workspace, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workspace", type=Path, help="a finished one, whose scout and footage are used")
-    parts = ("overhead", "scaling", "many")
+    parts = ("overhead", "pinned", "scaling", "many")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--clips", type=int, default=10_000)
+    parser.add_argument("--segments", type=int, default=26, help="that are timed")
     arguments = parser.parse_args()
     workspace, _ = open_workspace(arguments.workspace)
-    units = units_of(workspace.clips())
+    units = units_of(workspace.clips())[: arguments.segments]
     if "overhead" in arguments.only:
         overhead(workspace, units)
+    if "pinned" in arguments.only:
+        pinned(workspace, units)
     if "scaling" in arguments.only:
         scaling(workspace, units)
     if "many" in arguments.only:

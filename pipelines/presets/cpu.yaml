@@ -1,4 +1,4 @@
-# The best that two cores do in under an hour. docs/settings.md lists every setting.
+# The best that two cores do in about an hour. docs/settings.md lists every setting.
 footage:
   path: footage
 simulate: null

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from onnx.helper import set_model_props
 
 from data.catalogue import Clip, save_clips
 from data.files import fingerprint, write_json
@@ -22,9 +23,10 @@ from pipelines.settings import Settings
 from pipelines.stages import mine
 from pipelines.tracking import local_uri
 from pipelines.workspace import Workspace
-from students.export import to_onnx, with_following
+from students.export import to_onnx
 from students.follow import Following
 from students.network import STUDENT_RECIPE, Student
+from students.tracker import CARD_KEY
 from students.weights import StudentCard
 
 SIZE, FRAMES = (256, 144), 40
@@ -104,7 +106,8 @@ def add_model(workspace, name, f1, latency_ms=1.0, role="student", test_f1=None)
             pairs.append((predicted, truth))
         result.scores[side] = score(pairs, settings_with().tolerance)
     if role == "student":
-        model = with_following(_untrained(), replace(CARD, name=name, run_key=key), ALWAYS_SEES_A_BALL)
+        model = _untrained()
+        set_model_props(model, {CARD_KEY: replace(CARD, name=name, run_key=key).to_json()})
         workspace.student(name).parent.mkdir(parents=True, exist_ok=True)
         workspace.student(name).write_bytes(model.SerializeToString())
     return result
