@@ -2,7 +2,6 @@
 
 import functools
 import json
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -82,7 +81,8 @@ def make_workspace(root, val=1, test=1):
             truth.save(workspace.clip_file(f"human/{side}", clip))
         clips += own
     save_clips(clips, workspace.outputs / "clips.parquet")
-    shutil.copytree(workspace.outputs / "human" / "train", workspace.outputs / "fused")
+    truth.save(workspace.clip_file("fused", clips[0]), agreement=np.ones(FRAMES))
+    write_json(workspace.parts_file, {clips[0].id: [[0, FRAMES]]})
     mine.run(workspace, settings_with())
     counts = {"frames": {"still": 900}, "audited": {"still": 17}, "disagreed": {"still": 9}, "doubtful": {}}
     audit = [{"match": f"{ODD_NAME} {n}", "teacher": "big", "fell_back": ["still"], **counts} for n in (1, 2)]
