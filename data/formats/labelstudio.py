@@ -141,6 +141,10 @@ def _restore(notes: Json, builder: TrackBuilder) -> None:
     for start, stop, had_box, state, origin in notes["runs"]:
         builder.check_frame(start)
         builder.check_frame(stop - 1)
+        if state_named(state) != State.HIDDEN and (state_named(state) > State.ABSENT) != bool(had_box):
+            raise ValueError(
+                f"frames {start} to {stop - 1} are {state}, but {'have a' if had_box else 'have no'} box"
+            )
         same = start + np.flatnonzero(has_box[start:stop] == had_box)
         track.state[same], track.origin[same] = state_named(state), str(origin)
 

@@ -398,3 +398,10 @@ def test_a_damaged_file_gives_only_input_errors(video, suffix, track, at, lost, 
 def test_real_files(name, frames, frame, expected):
     video = SimpleNamespace(path=Path("a.mp4"), size=(1920, 1080), times=np.arange(frames) / 30)
     assert rows(read_labels(SHARED / "label-files" / name, video)[frame : frame + 1]) == {0: expected}
+
+
+def test_label_studio_notes_that_contradict_the_boxes_are_refused(video, tmp_path, prediction):
+    write_labels(prediction, path := tmp_path / "notes.json")
+    path.write_text(path.read_text().replace('"visible"', '"absent"'))
+    with pytest.raises(InputError, match="are absent, but have a box"):
+        read_labels(path, video)
