@@ -60,6 +60,8 @@ def mined_frames(workspace: Workspace) -> list[Moment]:
             ).replace("_", " "):
                 frames = np.flatnonzero(taught & (reason == text))
                 frame = int(frames[len(frames) // 2])
-                caption = f"{case.capitalize()}; weight {weight[frame]:g}; {labels.origin[frame]} label"
+                caption = (
+                    f"{case.capitalize()}; weight {round(weight[frame], 1):g}; {labels.origin[frame]} label"
+                )
                 by_case[case].append(Moment(clip, frame, caption, labels.xy[frame].copy()))
     return [moment for moment in chain(*zip_longest(*by_case.values())) if moment][:_PICTURES]
