@@ -67,14 +67,8 @@ class Compute:
         for name in ("gpus_per_labeller", "gpus_per_trial"):
             if not 0 < getattr(self, name) <= 1:
                 raise ValueError(f"{name}={getattr(self, name)} must be above 0 and at most 1")
-        if (
-            min(
-                self.frame_cache_gb,
-                self.download_cache_gb,
-                1 if self.train_workers is None else self.train_workers,
-            )
-            <= 0
-        ):
+        amounts = self.frame_cache_gb, self.download_cache_gb, self.train_workers
+        if any(amount is not None and amount <= 0 for amount in amounts):
             raise ValueError("frame_cache_gb, download_cache_gb and train_workers must be above 0")
         for name in ("ray_address", "mlflow_uri", "storage"):
             refuse_secrets(name, getattr(self, name) or "")

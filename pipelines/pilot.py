@@ -90,12 +90,7 @@ def pilot(
     segment = Segment(source, part).decoded({teacher.card.size for teacher in teachers})
     seconds = {"decoding": (time.perf_counter() - began) / len(part)}
     for teacher in teachers:
-        on_crops = (
-            cascade
-            and teacher.card.name != cascade.scout
-            and teacher.network.croppable
-            and teacher.network.local
-        )
+        on_crops = cascade and teacher.card.name != cascade.scout and teacher.takes_crops
         labeller = NetworkLabeller(teacher, device, exact)
         seconds[teacher.card.name] = _labelling_seconds(labeller, segment, cascade if on_crops else None)
     return Rates(seconds, {course.job.name: _training_seconds(course, device) for course in courses})

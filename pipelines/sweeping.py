@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from copy import deepcopy
 from functools import cache
 from statistics import mean, stdev
 from typing import Any
@@ -32,7 +31,7 @@ def varied(settings: Settings, student: str, changes: Changes) -> Settings:
         raise InputError(
             f"params.yaml: {student!r} is not one of the students: {', '.join(settings.students)}"
         )
-    given = deepcopy(settings.model_dump(mode="json"))
+    given = settings.model_dump(mode="json")
     for name, value in changes.items():
         *groups, last = name.split(".")
         node = given if groups[:1] == ["mine"] else given["students"][student]

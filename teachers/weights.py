@@ -82,6 +82,11 @@ class Teacher:
         _fill(path, teacher._parts())
         return teacher
 
+    @property
+    def takes_crops(self) -> bool:
+        """Whether the cascade may show it crops."""
+        return self.network.croppable and self.network.local
+
     def answers_key(self) -> str:
         """Changes with whatever changes the candidates, and not with the threshold or the terms."""
         card = self.card

@@ -71,7 +71,7 @@ class Source:
 
 def network_source(name: str, path: Path, site: Site) -> Source:
     teacher = Teacher.load(path)
-    card, on_crops = teacher.card, teacher.network.croppable and teacher.network.local
+    card, on_crops = teacher.card, teacher.takes_crops
     return Source(
         name, teacher.answers_key(), site.shared_file(path), None, card.size, on_crops, card.threshold
     )
