@@ -52,8 +52,13 @@ def start_up_and_overhead(track: list[object], clip: Path, folder: Path) -> None
     print(f"--help: {_median_seconds('balldistill', '--help', runs=5):.2f} s")
     print(f"track, 30 frames: {_median_seconds(*track, folder / 'second.mp4', runs=5):.2f} s")
     long = _looped(clip, folder / "long.mp4", 3600)
-    bare, ours = (_median_seconds(*c, long, runs=1) for c in ([sys.executable, "-c", _DECODE_ONLY], track))
-    print(f"track, {len(Video(long))} frames: {ours:.1f} s, {ours / bare:.2f}x decoding and scaling alone")
+    for _ in range(2):
+        bare, ours = (
+            _median_seconds(*c, long, runs=1) for c in ([sys.executable, "-c", _DECODE_ONLY], track)
+        )
+        print(
+            f"track, {len(Video(long))} frames: {ours:.1f} s, {ours / bare:.2f}x decoding and scaling alone"
+        )
 
 
 def growth(track: list[object], arguments: argparse.Namespace, folder: Path) -> None:

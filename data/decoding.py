@@ -91,6 +91,9 @@ class Scaler:
         self._display = display
         # For "gray", swscale reads the luma plane alone.
         self._format = {"rgb": "rgb24", "grey": "gray"}[colour]
+        # Without full chroma, pairs of pixels share a colour and a coloured ball moves sideways.
+        # In grey, asking for it only turns off the fast scaler.
+        self._filter = Interpolation.BILINEAR | (Interpolation.FULL_CHR_H_INT if colour == "rgb" else 0)
         self._reformatter = VideoReformatter()
 
     def __call__(self, picture: av.VideoFrame) -> np.ndarray:
@@ -98,8 +101,7 @@ class Scaler:
             picture,
             *self._stored_size,
             self._format,
-            # Without full chroma, pairs of pixels share a colour and a coloured ball moves sideways.
-            interpolation=Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT,
+            interpolation=self._filter,
             dst_color_range=ColorRange.JPEG,
             threads=1,
         )

@@ -36,7 +36,9 @@ def bytes_per_frame(size: Size, window: Window) -> int:
 
 @cache
 def _code() -> str:
-    return sha256(*(Path(__file__).with_name(name) for name in ("shots.py", "video.py", "window.py")))
+    return sha256(
+        *(Path(__file__).with_name(name) for name in ("decoding.py", "shots.py", "video.py", "window.py"))
+    )
 
 
 def segment_key(video_sha256: str, segment: range, size: Size, window: Window) -> str:

@@ -5,7 +5,7 @@ import logging
 import time
 from array import array
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,9 +90,13 @@ class Tracker:
         return Sighting._make((*position.tolist(), confidence.item(), *blur.tolist()))
 
     def track(self, video: Video | Path | str, region: Region | None = None) -> Track:
-        """Track a whole video, decoding in a second thread."""
+        """Track a whole video."""
         video = video if isinstance(video, Video) else Video(Path(video))
-        return self.track_frames(prefetch(video.frames(self.size, "grey")), video.size, video.fps, region)
+        return self.track_frames(self.frames_of(video), video.size, video.fps, region)
+
+    def frames_of(self, video: Video) -> Iterator[Frame]:
+        """Decoded and scaled ahead, in other threads."""
+        return prefetch(video.frames(self.size, "grey", threads=2))
 
     def track_frames(
         self,

@@ -74,10 +74,8 @@ def run(
         track = _with_teacher(model, source, region)
     else:
         tracker = Tracker(model)
-        decoded = prefetch(source.frames(tracker.size, "grey"))
-        track = tracker.track_frames(
-            tqdm(decoded, total=source.header_frames, unit="frame", delay=1), source.size, source.fps, region
-        )
+        frames = tqdm(tracker.frames_of(source), total=source.header_frames, unit="frame", delay=1)
+        track = tracker.track_frames(frames, source.size, source.fps, region)
     if refine:
         from students.refine import refined
 
