@@ -13,7 +13,7 @@ from students.torch_tracker import TorchTracker
 
 STUDENTS = {
     "fast": ((512, 288), {"width": 16, "search_depth": 0, "crops": 4}),
-    "accurate": ((768, 432), {"width": 32, "search_width": 32, "search_depth": 1, "crops": 8}),
+    "accurate": ((768, 432), {"width": 64, "depth": 2, "search_width": 32, "search_depth": 1, "crops": 6}),
 }
 """Those of the `cpu` preset, whose file would need a YAML reader."""
 

@@ -17,7 +17,7 @@ _FADE = 0.8
 class Following(NamedTuple):
     """In log-odds. Validation chooses them at export."""
 
-    threshold: float = 0.0
+    threshold: float = 0.5
     near_bonus: float = 2.5
     """Gained by a sighting where the track points, or where it rests."""
     far_penalty: float = 2.5

@@ -24,6 +24,15 @@ OUT_OF_PLAY = 1000
 _STRIDE = 4
 _MOTION_GAIN, _PICTURE_GAIN = 1 / 24, 1 / 128
 _STREAK_UNIT = 4.0
+_SEARCH_SAY = 0.3
+"""The search's share in a sighting's log-odds. It errs in other places than the close look does."""
+
+
+class Proposals(NamedTuple):
+    corners_BK2: Tensor
+    """The top-left cells of the crops."""
+    nearby_BHW: Tensor
+    """For each cell, the search's highest logit in it or beside it."""
 
 
 class Sightings(NamedTuple):
@@ -64,6 +73,11 @@ def halve(pictures_BTHW: Tensor) -> Tensor:
     return (rows[..., ::2] + rows[..., 1::2]) * 0.25
 
 
+def cell_numbers(xy: Tensor, columns: int) -> Tensor:
+    x, y = (xy / CELL).long().unbind(-1)
+    return y * columns + x
+
+
 def _stem(pictures: int, width: int, kernel: int) -> nn.Sequential:
     return nn.Sequential(MotionConv(pictures, width, kernel, 2), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
 
@@ -98,7 +112,8 @@ class Student(HeatmapNetwork):
             *(conv_unit(2 * s, 2 * s) for _ in range(search_depth - 1)),
             heatmap_head(2 * s if search_depth else s, 1, 1)[0],
         )
-        self.fine = nn.Sequential(_stem(pictures, 16, 4), conv_unit(16, w, 3, 2), conv_unit(w, w))
+        first = max(w // 2, 16)
+        self.fine = nn.Sequential(_stem(pictures, first, 4), conv_unit(first, w, 3, 2), conv_unit(w, w))
         self.coarse = nn.Sequential(
             conv_unit(w, 2 * w, 3, 2), *(_residual(2 * w) for _ in range(depth)), conv_unit(2 * w, w, 1)
         )
@@ -135,19 +150,20 @@ class Student(HeatmapNetwork):
 
     def propose(
         self, half_size_BTHW: Tensor, followed_B2: Tensor | None = None, outside_HW: Tensor | None = None
-    ) -> Tensor:
-        """The top-left cells (B, K, 2) of the crops. One crop goes where the ball was last seen."""
+    ) -> Proposals:
+        """One crop goes where the ball was last seen."""
         logits = self.search(half_size_BTHW).float()
         logits = logits if outside_HW is None else logits - OUT_OF_PLAY * outside_HW
         rows, columns = logits.shape[2:]
-        peaks = torch.where(logits >= F.max_pool2d(logits, 3, 1, 1), logits, -1e4).flatten(1)
+        nearby = F.max_pool2d(logits, 3, 1, 1)
+        peaks = torch.where(logits >= nearby, logits, -1e4).flatten(1)
         best = peaks.topk(self.crops - (followed_B2 is not None)).indices
         cells = torch.stack([best % columns, best // columns], 2)
         if followed_B2 is not None:
             cells = torch.cat([cells, (followed_B2[:, None] / CELL).long()], 1)
         span = self.crop // CELL
         x, y = (cells - span // 2).unbind(2)
-        return torch.stack([x.clamp(0, columns - span), y.clamp(0, rows - span)], 2)
+        return Proposals(torch.stack([x.clamp(0, columns - span), y.clamp(0, rows - span)], 2), nearby[:, 0])
 
     def block_indices(self, corners_BK2: Tensor, width: int) -> Tensor:
         """Where the crops lie in a picture that is flattened into runs of `CELL` pixels."""
@@ -156,25 +172,26 @@ class Student(HeatmapNetwork):
         inside = inside + torch.arange(self.crop // CELL, device=device)
         return (corners_BK2[..., 1:] * (CELL * columns) + corners_BK2[..., :1]) + inside.flatten()
 
-    def sight(self, crops_NTHW: Tensor, corners_BK2: Tensor, loss: Loss, readout: str) -> Sightings:
+    def sight(self, crops_NTHW: Tensor, proposals: Proposals, loss: Loss, readout: str) -> Sightings:
+        corners, nearby = proposals
         logits, blur = self.inspect(crops_NTHW)
         xy, logit = READOUTS[readout](logits[:, 0], loss.normalised)
         cell = (xy / _STRIDE).long()
         index = cell[:, 1:] * blur.shape[3] + cell[:, :1]
         blur = blur.flatten(2).gather(2, index[:, None].expand(-1, 2, -1))
-        shape = corners_BK2.shape
-        return Sightings(
-            xy.reshape(shape) + corners_BK2 * CELL, logit.reshape(shape[:2]), blur.reshape(shape)
-        )
+        xy = xy.reshape(corners.shape) + corners * CELL
+        searched = nearby.flatten(1).gather(1, cell_numbers(xy, nearby.shape[2]))
+        logit = (1 - _SEARCH_SAY) * logit.reshape(searched.shape) + _SEARCH_SAY * searched
+        return Sightings(xy, logit, blur.reshape(corners.shape))
 
     def peaks(self, pictures_BTCHW: Tensor, loss: Loss, count: int) -> Peaks:
         pictures = pictures_BTCHW[:, :, 0]
         if pictures[0, 0].numel() <= self.crops * self.crop**2:
             return super().peaks(pictures_BTCHW, loss, count)
-        corners = self.propose(halve(pictures))
+        proposals = self.propose(halve(pictures))
         runs = pictures.reshape(*pictures.shape[:2], -1, CELL)
-        indices = self.block_indices(corners, pictures.shape[3])
+        indices = self.block_indices(proposals.corners_BK2, pictures.shape[3])
         crops = torch.cat([run[:, index].transpose(0, 1) for run, index in zip(runs, indices, strict=True)])
-        seen = self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), corners, loss, "peak")
+        seen = self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), proposals, loss, "peak")
         streak = torch.full_like(seen.xy_BK2, torch.nan)
         return Peaks(seen.xy_BK2, seen.logit_BK.sigmoid(), streak).strongest(min(count, self.crops))

@@ -8,7 +8,7 @@ from data.window import RUNNING_RATE
 from heatmaps.losses import LOSSES
 from heatmaps.recipe import Recipe
 from students.follow import MEMORY, expected_position, follow
-from students.network import CELL, OUT_OF_PLAY, Sightings, Student
+from students.network import CELL, OUT_OF_PLAY, Sightings, Student, cell_numbers
 
 STATE_NAMES = ("history", "small_history", "background", "memory", "count", "outside")
 _RUN = 32
@@ -69,18 +69,22 @@ class Step(nn.Module):
         small = (current.reshape(height // 2, 2, width).sum(1).reshape(-1, _RUN) @ self.pair_means).reshape(
             1, -1
         )
-        small_background, oldest, newer = small_history[:1], small_history[1:2], small_history[2:]
+        small_background, small_past = small_history[:1], small_history[1:]
         small_background = small_background + (small - small_background) * rate
-        small_stack = torch.cat([small_background, oldest, newer, small]).reshape(
-            1, -1, height // 2, width // 2
-        )
-        corners = student.propose(small_stack, expected_position(memory)[None] / scale, outside)
+        # Frames before the first are zeros, which would look like motion everywhere.
+        unseen = (torch.arange(len(history), 0, -1, device=count.device) >= count).float()[:, None]
+        small_stack = torch.cat([small_background, small_past + unseen * small_background, small])
+        small_stack = small_stack.reshape(1, -1, height // 2, width // 2)
+        proposals = student.propose(small_stack, expected_position(memory)[None] / scale, outside)
 
-        indices = student.block_indices(corners, width).flatten()
-        runs = [pictures.index_select(1, indices).float() for pictures in (background, history, frame)]
-        crops = torch.cat(runs).reshape(-1, student.crops, student.crop, student.crop).transpose(0, 1)
-        seen = student.sight(crops, corners, self.loss, self.readout)
-        x, y = (seen.xy_BK2[0] / CELL).long().unbind(1)
-        logit = seen.logit_BK - OUT_OF_PLAY * outside.flatten().index_select(0, y * (width // CELL) + x)
-        history, small_history = torch.cat([history[1:], frame]), torch.cat([small_background, newer, small])
+        indices = student.block_indices(proposals.corners_BK2, width).flatten()
+        behind, past, now = (p.index_select(1, indices).float() for p in (background, history, frame))
+        crops = torch.cat([behind, past + unseen[..., None] * behind, now])
+        crops = crops.reshape(-1, student.crops, student.crop, student.crop).transpose(0, 1)
+        seen = student.sight(crops, proposals, self.loss, self.readout)
+        logit = seen.logit_BK - OUT_OF_PLAY * outside.flatten()[cell_numbers(seen.xy_BK2, width // CELL)]
+        history, small_history = (
+            torch.cat([history[1:], frame]),
+            torch.cat([small_background, small_past[1:], small]),
+        )
         return seen._replace(logit_BK=logit), (history, small_history, background, memory, count)

@@ -19,7 +19,7 @@ from students.step import Step
 
 _THRESHOLDS = np.arange(-4, 5.1, 0.5)
 _BONUSES, _PENALTIES = (0, 1.5, 2.5, 4), (0, 1.5, 2.5, 4)
-_DOUBT = 0.001
+_DOUBT = 0.002
 """The F1 that a setting must gain for each unit that it lies from the usual one, squared."""
 
 

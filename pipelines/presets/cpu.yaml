@@ -36,8 +36,8 @@ students:
     train: {steps: 5000, epochs: 20, crop: 40, optimiser: muon}
   accurate: &accurate
     size: [768, 432]
-    network: {width: 32, search_width: 32, search_depth: 1, crops: 8}
-    train: {steps: 3000, epochs: 14, crop: 48, optimiser: muon}
+    network: {width: 64, depth: 2, search_width: 32, search_depth: 1, crops: 6}
+    train: {steps: 4000, epochs: 16, crop: 48, optimiser: muon}
   baseline:
     <<: *accurate
     labels: human

@@ -32,7 +32,7 @@ students:
     train: {steps: 50000, batch: 64, survey_frames: 1000, optimiser: muon}
   accurate: &accurate
     size: [768, 432]
-    network: {width: 48, search_width: 32, search_depth: 1, crops: 8}
+    network: {width: 64, depth: 2, search_width: 32, search_depth: 1, crops: 6}
     train: {steps: 50000, batch: 64, survey_frames: 1000, optimiser: muon}
   baseline:
     <<: *accurate

@@ -77,6 +77,26 @@ def test_streaming_sees_what_training_saw(trained):
     np.testing.assert_allclose(streamed, truth.xy[-1], atol=1)
 
 
+def test_a_ball_in_flight_is_found_before_the_history_has_filled(trained):
+    for seed in range(5):
+        frames, truth = grey_dots(3, seed)
+        np.testing.assert_allclose(
+            answers(Tracker(trained.files.student), frames)[1:, :2], truth.xy[1:], atol=1.5
+        )
+
+
+def test_the_search_has_a_say_in_the_confidence(trained):
+    frames, _ = grey_dots(8)
+    doubting = deepcopy(trained.student)
+    doubting.search[-1].bias.data -= 40
+
+    def last_answer(student):
+        tracker = TorchTracker(Step(student, trained.card.recipe, SIZE), Following(), CPU)
+        return [tracker.step(frame[..., 0]) for frame in frames][-1]
+
+    assert last_answer(doubting)[2] < 0.5 < last_answer(trained.student)[2]
+
+
 def test_it_says_no_ball(trained):
     frames, truth = grey_dots(40, absent=range(15, 30))
     found = ~np.isnan(answers(Tracker(trained.files.student), frames)[:, 0])
@@ -179,7 +199,8 @@ def test_no_ball_is_reported_outside_the_region(trained):
 def test_tuning_moves_the_threshold_to_a_timid_students_answers(trained):
     frames, truth = grey_dots(60, absent=range(20, 40))
     timid = deepcopy(trained.student)
-    timid.heatmap[0].bias.data -= 7
+    for head in (timid.heatmap[0], timid.search[-1]):
+        head.bias.data -= 7
     step, stretches = Step(timid, trained.card.recipe, SIZE), [Stretch([Frame(0, f) for f in frames], truth)]
     usual, tuned = (
         tune_following(step, stretches, Tolerance(2, SIZE), Following(), free, True) for free in (False, True)
