@@ -9,6 +9,7 @@ import numpy as np
 from data.augment import Occlude, Smear, relight, transplant
 from data.corpus import Corpus
 from data.drawn_balls import draw_flight
+from data.geometry import reference_scale
 
 _BALL_SHARE = 0.55
 _FALSE_PEAK_SHARE = 0.3
@@ -119,7 +120,9 @@ class Sampler:
         stack, rows, xy, stretch = crop
         if not len(corpus.ball_rows) and rng.random() < _BALL_SHARE:
             at = _BALL_MARGIN + rng.random(2) * (self.sides - 2 * _BALL_MARGIN)
-            xy = draw_flight(stack[-window.frames :], place, at, rng)
+            xy = draw_flight(
+                stack[-window.frames :], place, at, max(1 / reference_scale(corpus.size), 1), rng
+            )
         streak, hiddenness = corpus.streak[rows] * stretch, corpus.hiddenness[rows]
         if rng.random() < self.blur:
             smears = corpus.velocity[rows] * stretch * rng.uniform(0.1, 0.3)

@@ -5,17 +5,33 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 from data.catalogue import Clip
 from data.motion import flying
 from data.scoring import score
 from data.track import Track
-from heatmaps.candidates import Candidates
+from heatmaps.candidates import Candidates, log_odds
 from pipelines.settings import Settings
 from pipelines.workspace import Workspace
 from teachers.fusion import Trust, calibrate, fuse, pool
 from teachers.networks.inpaintnet import InpaintNet
 from teachers.weights import Teacher
+
+_DRAWN_TIMIDITY = 1.5
+"""The log-odds by which a teacher that has seen only drawn balls underrates a real one."""
+
+
+def _drawn_only(workspace: Workspace, settings: Settings) -> set[str]:
+    """The teachers that have seen no real ball, unless validation labels can show what they are worth."""
+    if workspace.labelled("train") or workspace.labelled("val"):
+        return set()
+    from_scratch = {name for name in settings.trained_teachers if not settings.teachers[name].weights}
+    return from_scratch - set(settings.retrained if workspace.round else ())
+
+
+def _emboldened(found: Candidates) -> Candidates:
+    return replace(found, score=expit(log_odds(found.score) + _DRAWN_TIMIDITY) * (found.score > 0))
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,9 @@ class Fusion:
     settings: Settings
     centre: bool
     inpaint: InpaintNet | None
+    voters: list[str]
+    timid: bool
+    """Whether the voters have seen only drawn balls. They vote only while no teacher knows better."""
     trust: Trust
     val_f1: float | None = None
     """None with no validation labels, when the trust is not calibrated either."""
@@ -36,7 +55,10 @@ class Fusion:
         inpaint = next((t.inpaint for t in networks if t.inpaint and t.card.inpaint_residual), None)
         labelled = workspace.labelled("val")
         centre = any(truth.streak == "centre" for _, truth in labelled + workspace.labelled("train"))
-        fusion = cls(workspace, settings, centre, inpaint, Trust.equal(len(settings.teachers)))
+        drawn = _drawn_only(workspace, settings)
+        experienced = [name for name in settings.teachers if name not in drawn]
+        voters = experienced or list(settings.teachers)
+        fusion = cls(workspace, settings, centre, inpaint, voters, not experienced, Trust.equal(len(voters)))
         if not labelled:
             return fusion
         validation = [(pool(fusion._answers(clip), centre), truth) for clip, truth in labelled]
@@ -45,7 +67,8 @@ class Fusion:
         return replace(fusion, trust=trust, val_f1=score(pairs, settings.tolerance)["f1"])
 
     def _answers(self, clip: Clip) -> list[Candidates]:
-        return [self.workspace.candidates(name, clip) for name in self.settings.teachers]
+        answers = [self.workspace.candidates(name, clip) for name in self.voters]
+        return list(map(_emboldened, answers)) if self.timid else answers
 
     def tracks(self) -> Iterator[tuple[Clip, Track, np.ndarray]]:
         """Each labelled clip, with the teachers' agreement on each frame's ball."""
@@ -62,5 +85,7 @@ class Fusion:
             yield clip, track, agreement
 
     def summary(self) -> dict[str, Any]:
-        weights = dict(zip(self.settings.teachers, self.trust.weights, strict=True))
+        weights = dict.fromkeys(self.settings.teachers, 0.0) | dict(
+            zip(self.voters, self.trust.weights, strict=True)
+        )
         return asdict(self.trust) | {"weights": weights, "calibrated": self.val_f1 is not None}

@@ -11,6 +11,7 @@ from pipelines.training.lessons import to_pictures
 _CLEAR_OF_BALL = 8.0
 _NEAR_MISS = (1.6, 8.0)
 """Errors, in the network's pixels, that mean "found, but badly placed". The lower is WASB's 4 px at 720p."""
+_MOMENT = 8
 _PIXELS_A_BATCH = 512 * 288 * 2
 
 
@@ -40,8 +41,9 @@ def false_peaks(network: HeatmapNetwork, loss: Loss, corpus: Corpus, rows: np.nd
     """Row, x, y and score of the peaks that are not the ball."""
     xy, score = _peaks(network, loss, corpus, rows, None, 4)
     on_ball = np.linalg.norm(xy - corpus.xy[rows, None], axis=2) < _CLEAR_OF_BALL
-    # With no labels the real ball is somewhere among the peaks, most likely the first.
-    on_ball[:, 0] |= not len(corpus.ball_rows)
+    if not len(corpus.ball_rows):
+        # With no labels any peak may be the real ball. A moment away, it has gone and the players have not.
+        rows = np.array([corpus.window_rows(row, 0, _MOMENT if row % 2 else -_MOMENT)[1] for row in rows])
     table = np.dstack([np.broadcast_to(rows[:, None], score.shape), xy, score])
     return table[~on_ball & (score > 0)]
 

@@ -135,6 +135,15 @@ def test_with_no_labels_a_teacher_learns_the_real_ball_from_drawn_ones(trained, 
     assert (np.linalg.norm(found.xy[:, 0] - trained.labelled[0][1].xy[:50], axis=1) < 2).mean() > 0.9
 
 
+def test_with_no_labels_the_real_ball_is_not_mined_as_a_false_peak(trained, tmp_path):
+    network, ((clip, truth), *_) = trained.teacher.network.eval(), trained.labelled
+    corpus = corpus_of([clip], tmp_path, network.window, as_scenery)
+    peaks = survey.false_peaks(network, LOSSES["softmax"], corpus, corpus.rows[10:40])
+    sure = peaks[peaks[:, 3] > 0.5]
+    away = np.linalg.norm(sure[:, 1:3] - truth.xy[sure[:, 0].astype(int)], axis=1)
+    assert len(sure) > 20 and (away > 4).mean() > 0.9
+
+
 @pytest.mark.parametrize("arch", NETWORKS)
 def test_every_teacher_goes_through_the_loop_and_gives_a_track(trained, tmp_path, arch):
     options = {"width": 4, "stem_stride": 2} | ({"view": (32, 32)} if arch == "ttnet" else {})
