@@ -34,7 +34,12 @@ def _until_interrupted(frames: Iterable[Frame]) -> Iterator[Frame]:
         signal.signal(signal.SIGINT, before)
 
 
-def _with_teacher(model: Path, video: Video, region: Region | None) -> Track:
+def _check_refinable(model: Path, streak: str) -> None:
+    if streak != "centre":
+        raise InputError(f"{model}: marks a streak's leading end, and --refine finds its centre")
+
+
+def _with_teacher(model: Path, video: Video, region: Region | None, refine: bool) -> Track:
     from data.shots import segments
     from heatmaps.candidates import Candidates
     from pipelines.workers import prepare_worker
@@ -43,6 +48,8 @@ def _with_teacher(model: Path, video: Video, region: Region | None) -> Track:
     from teachers.weights import Teacher
 
     teacher = Teacher.load(model)
+    if refine:
+        _check_refinable(model, teacher.card.streak)
     labeller = NetworkLabeller(teacher, prepare_worker())
     parts = [
         labeller.whole(Segment(video, part)) for part in tqdm(segments(len(video)), unit="segment", delay=1)
@@ -71,16 +78,16 @@ def run(
     source = Video(Path(video))
     check_label_output(out, source)
     if by_teacher:
-        track = _with_teacher(model, source, region)
+        track = _with_teacher(model, source, region, refine)
     else:
         tracker = Tracker(model)
+        if refine:
+            _check_refinable(model, tracker.card["streak"])
         frames = tqdm(tracker.frames_of(source), total=source.header_frames, unit="frame", delay=1)
         track = tracker.track_frames(frames, source.size, source.fps, region)
     if refine:
         from students.refine import refined
 
-        if track.streak != "centre":
-            raise InputError(f"{model}: marks a streak's leading end, and --refine finds its centre")
         track = refined(track, prefetch(source.frames(colour="grey")))
     write_labels(track, out, video_name=source.path.name)
     log.info("%s: a ball in %d of %d frames", out, track.has_ball.sum(), len(track))

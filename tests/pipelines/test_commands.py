@@ -3,9 +3,11 @@ import json
 import os
 import re
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from data.formats import read_labels, write_labels
@@ -13,6 +15,7 @@ from data.geometry import rescale
 from data.track import Track
 from data.video import Video
 from pipelines.cli import main
+from students.tracker import CARD_KEY
 from teachers.weights import read_card
 from tests.data.clips import encode
 from tests.dots import PICTURE_SIZES, SIZE, dot_clip, dot_frames
@@ -49,6 +52,17 @@ def test_no_shift_in_time_or_position_from_labels_to_output(trained, tmp_path, m
     assert np.median(np.linalg.norm(error, axis=1)) < 0.5
     np.testing.assert_allclose(track.time, truth.time, atol=1e-3)
     assert not track.is_truth.any()
+
+
+def test_refine_refuses_a_leading_end_student(trained, tmp_path, capsys, caplog):
+    clip, _ = dot_clip(tmp_path / "clip.mp4", (160, 90), 9)
+    model = onnx.load(trained.files.student)
+    onnx.helper.set_model_props(model, {CARD_KEY: replace(trained.card, streak="leading").to_json()})
+    onnx.save(model, leading := tmp_path / "leading.onnx")
+    options = [clip.video, "--out", tmp_path / "o.csv", "--refine", "--model"]
+    assert call("track", *options, leading) == 1 and not (tmp_path / "o.csv").exists()
+    assert "leading end" in capsys.readouterr().err + caplog.text
+    assert call("track", *options, trained.files.student) == 0
 
 
 def test_overlay_has_every_frame(trained, tmp_path):
