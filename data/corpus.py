@@ -55,9 +55,12 @@ class Corpus:
 
     def window_rows(self, row: int, place: int, tempo: int = 1) -> np.ndarray:
         """The window that has `row` at `place`. At a shot's ends the outermost frame repeats."""
+        return self.within_shot(row, (np.arange(self.window.frames) - place) * tempo)
+
+    def within_shot(self, row: int, offsets: np.ndarray | int) -> np.ndarray:
         number = self.shot_of[row]
-        rows = row + (np.arange(self.window.frames) - place) * tempo
-        return rows.clip(self.starts[number], self.starts[number] + self.shots[number].shot.frames - 1)
+        first = self.starts[number]
+        return np.clip(row + offsets, first, first + self.shots[number].shot.frames - 1)
 
     def pictures(self, rows: np.ndarray, region: tuple[slice, slice] = np.s_[:, :]) -> list[np.ndarray]:
         """The background, if any, then the frames."""

@@ -120,9 +120,8 @@ class Sampler:
         stack, rows, xy, stretch = crop
         if not len(corpus.ball_rows) and rng.random() < _BALL_SHARE:
             at = _BALL_MARGIN + rng.random(2) * (self.sides - 2 * _BALL_MARGIN)
-            xy = draw_flight(
-                stack[-window.frames :], place, at, max(1 / reference_scale(corpus.size), 1), rng
-            )
+            zoom = max(1 / reference_scale(corpus.size), 1)
+            xy = draw_flight(stack[-window.frames :], place, at, zoom, rng)
         streak, hiddenness = corpus.streak[rows] * stretch, corpus.hiddenness[rows]
         if rng.random() < self.blur:
             smears = corpus.velocity[rows] * stretch * rng.uniform(0.1, 0.3)

@@ -85,7 +85,6 @@ class Fusion:
             yield clip, track, agreement
 
     def summary(self) -> dict[str, Any]:
-        weights = dict.fromkeys(self.settings.teachers, 0.0) | dict(
-            zip(self.voters, self.trust.weights, strict=True)
-        )
+        weights = dict.fromkeys(self.settings.teachers, 0.0)
+        weights.update(zip(self.voters, self.trust.weights, strict=True))
         return asdict(self.trust) | {"weights": weights, "calibrated": self.val_f1 is not None}

@@ -43,7 +43,7 @@ def false_peaks(network: HeatmapNetwork, loss: Loss, corpus: Corpus, rows: np.nd
     on_ball = np.linalg.norm(xy - corpus.xy[rows, None], axis=2) < _CLEAR_OF_BALL
     if not len(corpus.ball_rows):
         # With no labels any peak may be the real ball. A moment away, it has gone and the players have not.
-        rows = np.array([corpus.window_rows(row, 0, _MOMENT if row % 2 else -_MOMENT)[1] for row in rows])
+        rows = np.array([corpus.within_shot(row, _MOMENT if row % 2 else -_MOMENT) for row in rows])
     table = np.dstack([np.broadcast_to(rows[:, None], score.shape), xy, score])
     return table[~on_ball & (score > 0)]
 
