@@ -52,13 +52,11 @@ def start_up_and_overhead(track: list[object], clip: Path, folder: Path) -> None
     print(f"--help: {_median_seconds('balldistill', '--help', runs=5):.2f} s")
     print(f"track, 30 frames: {_median_seconds(*track, folder / 'second.mp4', runs=5):.2f} s")
     long = _looped(clip, folder / "long.mp4", 3600)
-    for _ in range(2):
-        bare, ours = (
-            _median_seconds(*c, long, runs=1) for c in ([sys.executable, "-c", _DECODE_ONLY], track)
-        )
-        print(
-            f"track, {len(Video(long))} frames: {ours:.1f} s, {ours / bare:.2f}x decoding and scaling alone"
-        )
+    # In turns, since a shared machine's speed drifts.
+    commands = [sys.executable, "-c", _DECODE_ONLY], track
+    turns = np.array([[_median_seconds(*command, long, runs=1) for command in commands] for _ in range(5)])
+    ratios = np.sort(turns[:, 1] / turns[:, 0]).round(2)
+    print(f"track, {len(Video(long))} frames: {np.median(ratios)}x decoding and scaling alone, of {ratios}")
 
 
 def growth(track: list[object], arguments: argparse.Namespace, folder: Path) -> None:
