@@ -7,9 +7,8 @@ MIDDLE = np.array([60.0, 60.0])
 
 def drawn(level, seed, zoom=1.0):
     frames = np.full((4, 120, 120, 1), level, np.uint8)
-    return draw_flight(frames, 2, MIDDLE, zoom, np.random.default_rng(seed)), frames[..., 0].astype(
-        int
-    ) - level
+    xy = draw_flight(frames, 2, MIDDLE, zoom, np.random.default_rng(seed))
+    return xy, frames[..., 0].astype(int) - level
 
 
 def test_the_label_is_the_centre_of_the_streak():
@@ -27,4 +26,5 @@ def test_a_ball_that_would_not_show_is_neither_drawn_nor_labelled():
 
 
 def test_a_larger_picture_gets_a_faster_ball():
-    np.testing.assert_allclose(drawn(0, 0, zoom=1.5)[0] - MIDDLE, 1.5 * (drawn(0, 0)[0] - MIDDLE))
+    plain, zoomed = (drawn(0, 0, zoom)[0] - MIDDLE for zoom in (1, 1.5))
+    np.testing.assert_allclose(zoomed, 1.5 * plain, equal_nan=False)
