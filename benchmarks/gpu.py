@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from benchmarks import teachers
-from students.follow import Following
 from students.network import STUDENT_RECIPE, Student
 from students.step import Step
 from students.torch_tracker import TorchTracker
@@ -29,7 +28,7 @@ def main() -> None:
         frames = np.random.default_rng(0).integers(0, 256, (16, *size[::-1]), np.uint8)
         step, costs, answers = Step(Student(**options), STUDENT_RECIPE, size), [], []
         for graphed in (False, True):
-            tracker = TorchTracker(step, Following(), torch.device(arguments.device), graphed)
+            tracker = TorchTracker(step, 0.0, torch.device(arguments.device), graphed)
             answers.append(np.array([tracker.step(frame).copy() for frame in frames]))
             costs.append(
                 teachers.seconds_a_window(lambda n, t=tracker, f=frames[0]: [t.step(f) for _ in range(n)], 1)

@@ -12,6 +12,7 @@ from pipelines.about import About
 from pipelines.settings import Settings
 from pipelines.tracking import Run, open_run
 from pipelines.training.course import Course, Job
+from pipelines.training.following import teach_following
 from pipelines.training.material import TaughtClip, as_labelled
 from pipelines.workspace import Workspace
 from students.network import Student
@@ -37,7 +38,7 @@ def enrolled(
     )
     torch.manual_seed(own.train.seed)
     recipe, student, size = own.full_recipe, Student(**own.network), own.size or settings.size
-    job = Job(name, student, own.network, recipe, own.train, size)
+    job = Job(name, student, own.network, recipe, own.train, size, finish=teach_following)
     course = Course.plan(job, taught, as_labelled(workspace.labelled("val")), workspace.site)
 
     params = own.model_dump(mode="json") | {"recipe": vars(recipe), "size": size} | params

@@ -1,4 +1,4 @@
-"""Write a student as ONNX, with the threshold and linking that do best on the validation clips."""
+"""Write a student as ONNX, with the threshold that does best on the validation clips."""
 
 from functools import cache
 from itertools import islice
@@ -11,10 +11,9 @@ from pipelines.settings import Settings
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
 from students.export import to_onnx
-from students.follow import Following
 from students.network import Student
 from students.step import Step
-from students.tuning import Stretch, tune_following
+from students.tuning import Stretch, tune_threshold
 from students.weights import StudentCard
 
 _TUNING_FRAMES, _TUNING_CLIPS = 2000, 20
@@ -43,12 +42,10 @@ class Exporter:
 
     def export(self, student: Student, card: StudentCard, file: Path) -> None:
         prepare_worker(1)
-        usual = Following() if card.recipe.linker != "best" else Following(0.0, 0.0, 0.0)
-        following, f1 = tune_following(
+        threshold, f1 = tune_threshold(
             Step(student, card.recipe, card.size),
             self._stretches(card.size),
             self.settings.tolerance,
-            usual,
             free=bool(self._validation),
             centre=card.streak == "centre",
         )
@@ -57,4 +54,4 @@ class Exporter:
                 f"student {card.name} finds no ball, so it is not exported; train it longer or on more labels"
             )
         with atomic(file) as scratch:
-            scratch.write_bytes(to_onnx(student, card, following).SerializeToString())
+            scratch.write_bytes(to_onnx(student, card, threshold).SerializeToString())

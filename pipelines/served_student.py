@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 
-COLUMNS = ("x", "y", "confidence", "half_length", "angle")
+COLUMNS = ("x", "y", "confidence", "half_length", "angle", "hidden")
 _STATE_TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32}
 
 
@@ -24,9 +24,9 @@ class ServedStudent:
         states = [fresh] * max(round((params or {}).get("fps", 0) / max(self._card["fps"])), 1)
         for frame in frames_THWC:
             inputs = {port.name: value for port, value in zip(ports, (frame, *states.pop(0)), strict=True)}
-            position, confidence, blur, *state = self._session.run(None, inputs)
+            position, confidence, blur, hidden, *state = self._session.run(None, inputs)
             states.append(state)
-            rows.append(np.concatenate([position, confidence, blur]))
+            rows.append(np.concatenate([position, confidence, blur, hidden]))
         return pd.DataFrame(rows, columns=COLUMNS, dtype=np.float32)
 
 

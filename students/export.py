@@ -9,7 +9,6 @@ import onnx.parser
 import torch
 from onnx import compose, helper, numpy_helper
 
-from students.follow import Following
 from students.network import Student
 from students.step import STATE_NAMES, Step
 from students.tracker import CARD_KEY
@@ -47,15 +46,18 @@ before (uint8[height, width, channels] frame) => (uint8[{h}, {w}] grey, float[2]
 """
 
 _AFTER = """
-after (float[5] answer, float[2] scale) => (float[2] position, float[1] confidence, float[2] blur)
-<int64[3] parts = {{2, 1, 2}}, float half = {{0.5}}, float missing = {{nan}}>
+after (float[6] answer, float[2] scale)
+=> (float[2] position, float[1] confidence, float[2] blur, float[1] hidden)
+<int64[4] parts = {{2, 1, 2, 1}}, float half = {{0.5}}, float missing = {{nan}}>
 {{
-    own_position, confidence, own_blur = Split(answer, parts)
+    own_position, confidence, own_blur, coasting = Split(answer, parts)
     from_edge = Add(own_position, half)
     stretched = Mul(from_edge, scale)
     seen_at = Sub(stretched, half)
-    seen = Greater(confidence, half)
-    position = Where(seen, seen_at, missing)
+    sure = Greater(confidence, half)
+    position = Where(sure, seen_at, missing)
+    reported = Cast<to = 1>(sure)
+    hidden = Mul(coasting, reported)
     {blur}
 }}
 """
@@ -76,28 +78,29 @@ _BLUR = """
     to_degrees = Constant<value_float = 57.29578>()
     angle = Mul(radians, to_degrees)
     measured = Concat<axis = 0>(half_length, angle)
+    seen = Greater(reported, hidden)
     blur = Where(seen, measured, missing)
 """
 _NO_BLUR = "blur = Mul(own_blur, missing)"
 
 
-def to_onnx(student: Student, card: StudentCard, following: Following) -> onnx.ModelProto:
+def to_onnx(student: Student, card: StudentCard, threshold: float = 0.0) -> onnx.ModelProto:
     step, (width, height) = Step(student, card.recipe, card.size), card.size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             step,
-            (torch.zeros(height, width, dtype=torch.uint8), torch.zeros(len(following)), *step.fresh_state()),
-            input_names=["grey", "following", *STATE_NAMES],
+            (torch.zeros(height, width, dtype=torch.uint8), torch.zeros(1), *step.fresh_state()),
+            input_names=["grey", "threshold", *STATE_NAMES],
             output_names=["answer", *(f"next_{name}" for name in STATE_NAMES)],
             opset_version=_OPSET,
             verbose=False,
         )
     assert program is not None
     model = program.model_proto
-    # As a named constant, the linking can be changed without exporting again.
+    # As a named constant, the threshold can be changed without exporting again.
     del model.graph.input[1]
-    model.graph.initializer.append(numpy_helper.from_array(np.array(following, np.float32), "following"))
+    model.graph.initializer.append(numpy_helper.from_array(np.array([threshold], np.float32), "threshold"))
     before, after = (
         onnx.parser.parse_graph(
             text.format(w=width, h=height, blur=_BLUR if card.predicts_blur else _NO_BLUR)
@@ -113,5 +116,5 @@ def to_onnx(student: Student, card: StudentCard, following: Following) -> onnx.M
         del part.metadata_props[:]
         part.doc_string = ""
     model = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    helper.set_model_props(model, {CARD_KEY: card.to_json(following=following._asdict())})
+    helper.set_model_props(model, {CARD_KEY: card.to_json(threshold=threshold)})
     return model

@@ -14,6 +14,7 @@ from heatmaps.losses import LOSSES, Loss
 from heatmaps.network import HeatmapNetwork, Lesson, Residual, conv_unit, heatmap_head
 from heatmaps.peaks import Peaks
 from heatmaps.recipe import Recipe
+from students.follow import Follower
 from students.readout import READOUTS
 
 STUDENT_RECIPE = Recipe(linker="online", occlusion=0.05, blur=0.1, paste=0.4, hlsm=True)
@@ -120,6 +121,8 @@ class Student(HeatmapNetwork):
         self.merge = conv_unit(w, w)
         self.heatmap = heatmap_head(w, 1, _STRIDE)
         self.blur = nn.Conv2d(w, 2, 1)
+        # It learns from whole stretches of play, once the rest has learnt from crops.
+        self.follower = Follower().requires_grad_(False)
 
     def inspect(self, pictures_BTHW: Tensor) -> tuple[Tensor, Tensor]:
         """Logits for each pixel, and blur at a quarter of the resolution."""
@@ -184,14 +187,17 @@ class Student(HeatmapNetwork):
         logit = (1 - _SEARCH_SAY) * logit.reshape(searched.shape) + _SEARCH_SAY * searched
         return Sightings(xy, logit, blur.reshape(corners.shape))
 
-    def peaks(self, pictures_BTCHW: Tensor, loss: Loss, count: int) -> Peaks:
-        pictures = pictures_BTCHW[:, :, 0]
-        if pictures[0, 0].numel() <= self.crops * self.crop**2:
-            return super().peaks(pictures_BTCHW, loss, count)
-        proposals = self.propose(halve(pictures))
-        runs = pictures.reshape(*pictures.shape[:2], -1, CELL)
-        indices = self.block_indices(proposals.corners_BK2, pictures.shape[3])
+    def look(self, pictures_BTHW: Tensor, loss: Loss, followed_B2: Tensor | None = None) -> Sightings:
+        """Search whole pictures, and sight the ball in the crops."""
+        proposals = self.propose(halve(pictures_BTHW), followed_B2)
+        runs = pictures_BTHW.reshape(*pictures_BTHW.shape[:2], -1, CELL)
+        indices = self.block_indices(proposals.corners_BK2, pictures_BTHW.shape[3])
         crops = torch.cat([run[:, index].transpose(0, 1) for run, index in zip(runs, indices, strict=True)])
-        seen = self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), proposals, loss, "peak")
+        return self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), proposals, loss, "peak")
+
+    def peaks(self, pictures_BTCHW: Tensor, loss: Loss, count: int) -> Peaks:
+        if pictures_BTCHW[0, 0].numel() <= self.crops * self.crop**2:
+            return super().peaks(pictures_BTCHW, loss, count)
+        seen = self.look(pictures_BTCHW[:, :, 0], loss)
         streak = torch.full_like(seen.xy_BK2, torch.nan)
         return Peaks(seen.xy_BK2, seen.logit_BK.sigmoid(), streak).strongest(min(count, self.crops))

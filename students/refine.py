@@ -8,7 +8,7 @@ import numpy as np
 
 from data.geometry import reference_scale
 from data.shots import median
-from data.track import Track
+from data.track import State, Track
 from data.video import Frame
 
 _PAST_FRAMES = 7
@@ -37,8 +37,8 @@ def refined(track: Track, frames: Iterable[Frame]) -> Track:
     """`frames` are grey, at the track's size. Only earlier frames are used, and a doubtful ball stays put."""
     better, scale = track[:], 1 / reference_scale(track.size)
     past: deque[np.ndarray] = deque(maxlen=_PAST_FRAMES)
-    for xy, frame in zip(better.xy, frames, strict=True):
-        if len(past) > 2 and not np.isnan(xy[0]):
+    for xy, state, frame in zip(better.xy, better.state, frames, strict=True):
+        if len(past) > 2 and state in (State.VISIBLE, State.PARTLY_HIDDEN):
             (left, top), (right, bottom) = (
                 (xy + side * _REACH * scale).clip(0).astype(int) for side in (-1, 1)
             )

@@ -4,7 +4,6 @@ one by one would take longer than running them."""
 import numpy as np
 import torch
 
-from students.follow import Following
 from students.step import Step
 
 _WARM_UP = 3
@@ -12,10 +11,10 @@ _WARM_UP = 3
 
 class TorchTracker:
     @torch.no_grad()
-    def __init__(self, step: Step, following: Following, device: torch.device, graphed: bool = True) -> None:
+    def __init__(self, step: Step, threshold: float, device: torch.device, graphed: bool = True) -> None:
         self._step, self._graph = step.to(device), None
         self._frame = torch.zeros(step.size[::-1], dtype=torch.uint8, device=device)
-        self._following = torch.tensor(following, dtype=torch.float32, device=device)
+        self._threshold = torch.tensor([threshold], dtype=torch.float32, device=device)
         self._state = [tensor.to(device) for tensor in step.fresh_state()]
         if graphed and device.type == "cuda":
             side = torch.cuda.Stream(device)
@@ -29,12 +28,14 @@ class TorchTracker:
                 self._advance()
             self.reset()
 
-    def reset(self) -> None:
+    def reset(self, outside_HW: np.ndarray | None = None) -> None:
         for tensor in self._state:
             tensor.zero_()
+        if outside_HW is not None:
+            self._state[-1].copy_(torch.from_numpy(outside_HW))
 
     def _advance(self) -> None:
-        self._answer, *state = self._step(self._frame, self._following, *self._state)
+        self._answer, *state = self._step(self._frame, self._threshold, *self._state)
         for kept, new in zip(self._state, state, strict=True):
             kept.copy_(new)
 

@@ -36,6 +36,8 @@ class Sighting(NamedTuple):
     """The probability that there is a ball at the best place found."""
     half_length: float
     angle: float
+    hidden: bool
+    """Whether the ball is not seen, and its position is predicted from its track."""
 
 
 class Tracker:
@@ -52,6 +54,8 @@ class Tracker:
             raise InputError(f"{name}: not a balldistill student ({error})") from error
         if self.card["version"] > FORMAT_VERSION:
             raise InputError(f"{name}: this student needs a newer balldistill")
+        if "hidden" not in (port.name for port in self._session.get_outputs()):
+            raise InputError(f"{name}: this student has no output `hidden`; export it again with `dvc repro`")
         self.size: Size = (self.card["size"][0], self.card["size"][1])
         self._names = [port.name for port in self._session.get_inputs()]
         self.reset()
@@ -72,8 +76,6 @@ class Tracker:
         fresh = [np.zeros(port.shape, _STATE_TYPES[port.type]) for port in self._session.get_inputs()[1:]]
         if region:
             check_region(region)
-            if "outside" not in self._names:
-                raise InputError("this student takes no region; export it again with `dvc repro`")
             cells = fresh[self._names.index("outside") - 1]
             cells[:] = cells_outside(region, cells.shape)
         self._states = deque([fresh] * max(round((fps or 0) / fastest), 1))
@@ -85,9 +87,9 @@ class Tracker:
                 f"expected a uint8 frame of shape (H, W, 3) or (H, W, 1), got {frame.dtype} {frame.shape}"
             )
         inputs = dict(zip(self._names, (frame, *self._states[0]), strict=True))
-        position, confidence, blur, *self._states[0] = self._session.run(None, inputs)
+        position, confidence, blur, hidden, *self._states[0] = self._session.run(None, inputs)
         self._states.rotate(-1)
-        return Sighting._make((*position.tolist(), confidence.item(), *blur.tolist()))
+        return Sighting._make((*position.tolist(), confidence.item(), *blur.tolist(), hidden.item() > 0))
 
     def track(self, video: Video | Path | str, region: Region | None = None) -> Track:
         """Track a whole video."""
@@ -115,10 +117,12 @@ class Tracker:
         # In blocks, so that an hour's track is not held several times over.
         for start in range(0, len(table), _BLOCK):
             part = slice(start, start + _BLOCK)
-            xy, confidence, blur = table[part, 1:3], table[part, 3], table[part, 4:]
+            xy, confidence, blur = table[part, 1:3], table[part, 3], table[part, 4:6]
             seen = ~np.isnan(xy[:, 0])
             track.xy[part] = rescale(xy, self.size, source_size).clip(0, np.subtract(source_size, 1))
-            track.state[part] = np.where(seen, State.VISIBLE, State.ABSENT)
+            track.state[part] = np.select(
+                [table[part, 6] > 0, seen], [State.HIDDEN, State.VISIBLE], State.ABSENT
+            )
             track.confidence[part] = np.where(seen, confidence, 1 - confidence)
             streak = rescale_streak(blur[:, 0], blur[:, 1], self.size, source_size)
             track.half_length[part], track.angle[part] = streak

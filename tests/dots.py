@@ -19,7 +19,6 @@ from pipelines.training.loop import Training
 from pipelines.training.material import as_labelled, choose_pieces, decoded
 from pipelines.training.schedule import Schedule
 from students.export import to_onnx
-from students.follow import Following
 from students.network import Student
 from students.weights import StudentCard
 from teachers.weights import Card, Teacher
@@ -81,7 +80,7 @@ def train_on_dots(folder):
         )
     card = StudentCard("dot", STUDENT, SIZE, Recipe(), (30, 30))
     files = SimpleNamespace(student=folder / "student.onnx", teacher=folder / "teacher.safetensors")
-    files.student.write_bytes(to_onnx(student, card, Following()).SerializeToString())
+    files.student.write_bytes(to_onnx(student, card).SerializeToString())
     teacher.save(files.teacher)
     other = replace(teacher, card=replace(teacher.card, name="heavy"))
     videos = [Video(clip.video) for clip, _ in labelled]

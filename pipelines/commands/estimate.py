@@ -97,5 +97,5 @@ def run() -> None:
         f"Storage: {stored / 1e9:,.2f} GB of labels, "
         f"and up to {workspace.compute.frame_cache_gb:g} GB of frames on each training machine."
     )
-    if others := [name for name, own in settings.teachers.items() if own.python]:
-        print(f"Not counted: {', '.join(others)}.")
+    others = [name for name, own in settings.teachers.items() if own.python]
+    print(f"Not counted: {', '.join([*others, 'a few minutes for the follower of each student'])}.")

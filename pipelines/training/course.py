@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -36,6 +37,8 @@ class Job:
     size: Size
     drawn_balls: bool = False
     """Whether to go ahead with no ball in the labels, on balls drawn into the frames."""
+    finish: Callable[[HeatmapNetwork, Recipe, Schedule, Corpus], None] | None = None
+    """What one worker teaches after the last epoch."""
 
     def key(self, taught: list[Piece]) -> str:
         """Of all that the trained weights depend on, and no more: a new tolerance retrains nothing."""
@@ -44,7 +47,8 @@ class Job:
             digest.update(piece.key.encode() + piece.weight.tobytes())
             for name in ("xy", "state", "confidence", "uncertainty", "half_length", "angle", "is_truth"):
                 digest.update(getattr(piece.labels, name).tobytes())
-        code = [source_hashes(module) for module in (*_TRAINING_CODE, type(self.network).__module__)]
+        own = [part.__module__ for part in (type(self.network), self.finish) if part]
+        code = [source_hashes(module) for module in (*_TRAINING_CODE, *own)]
         settings = self.options, asdict(self.recipe), asdict(self.schedule), self.size
         return fingerprint(digest.hexdigest(), type(self.network).__name__, settings, code)
 
@@ -114,6 +118,8 @@ class Course:
                 if 2 * passes <= job.schedule.batch // workers:
                     (self.folder / "passes").write(str(2 * passes).encode())
                 raise
+            if rank == 0 and job.finish:
+                job.finish(job.network, job.recipe, job.schedule, corpus)
         if rank == 0:
             soft = [corpus.name(row) for row in training.sampler.soft.nonzero()[0].tolist()]
             _save({"network": job.network.state_dict(), "soft": soft}, self.folder / "result.pt")

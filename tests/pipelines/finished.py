@@ -23,7 +23,6 @@ from pipelines.stages import mine
 from pipelines.tracking import local_uri
 from pipelines.workspace import Workspace
 from students.export import to_onnx
-from students.follow import Following
 from students.network import STUDENT_RECIPE, Student
 from students.tracker import CARD_KEY
 from students.weights import StudentCard
@@ -31,7 +30,7 @@ from students.weights import StudentCard
 SIZE, FRAMES = (256, 144), 40
 ODD_NAME = """=1+1 "a" 'b' <script>alert(1)<img src=x onerror=alert(2)> &amp;"""
 CARD = StudentCard("", {}, (128, 96), STUDENT_RECIPE, (60.0, 60.0))
-ALWAYS_SEES_A_BALL = Following(threshold=-100.0)
+ALWAYS_SEES_A_BALL = -60.0
 
 
 def settings_with(**changes):

@@ -43,7 +43,7 @@ def own_labels(streak="centre"):
 
 
 def write_blind_student(path):
-    values = {"position": [np.nan, np.nan], "confidence": [0], "blur": [np.nan, np.nan]}
+    values = {"position": [np.nan, np.nan], "confidence": [0], "blur": [np.nan, np.nan], "hidden": [0]}
     graph = helper.make_graph(
         [
             helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.float32(value)))

@@ -83,7 +83,8 @@ def test_commercial_use_refuses_research_only_weights(tmp_path):
     ("file", "stages"),
     [
         ("students/network.py", {"distill", "export"}),
-        ("students/follow.py", {"export"}),
+        ("students/tuning.py", {"export"}),
+        ("pipelines/training/following.py", {"distill"}),
         ("teachers/fusion.py", {"fuse"}),
         ("data/mining.py", {"fuse", "mine"}),
         ("pipelines/training/loop.py", {"teach", "fuse", "distill"}),

@@ -16,7 +16,6 @@ from pipelines.training import survey
 from pipelines.training.loop import Training
 from pipelines.training.material import as_labelled, as_scenery, choose_pieces, decoded
 from pipelines.training.schedule import Schedule
-from students.follow import Following
 from students.network import Student
 from students.step import Step
 from students.torch_tracker import TorchTracker
@@ -182,8 +181,8 @@ def test_a_student_learns_the_blur_that_its_labels_give(trained, tmp_path):
     truth.half_length[:], truth.angle[:] = 4, 90
     corpus = corpus_of([(clip, truth)], tmp_path, student.window)
     list(Training(student, Recipe(), Schedule(60, 1, 16, 32, 0.01), corpus, None, CPU).epochs())
-    tracker = TorchTracker(Step(student, Recipe(), SIZE), Following(), CPU)
+    tracker = TorchTracker(Step(student, Recipe(), SIZE), 0.0, CPU)
     *_, answer = (
         tracker.step(frame.pixels[..., 0]) for frame in trained.videos[0].frames(SIZE, "grey", stop=9)
     )
-    np.testing.assert_allclose(answer[3:], (-4, 0), atol=1)
+    np.testing.assert_allclose(answer[3:5], (-4, 0), atol=1)

@@ -15,17 +15,17 @@ from data.errors import InputError
 from data.scoring import Tolerance
 from data.shots import Shot
 from data.simulator import simulate_clip
+from data.track import State
 from data.video import Frame
 from heatmaps.losses import LOSSES
 from pipelines.training.lessons import to_pictures
 from students.export import to_onnx
-from students.follow import MEMORY, Following, follow
 from students.readout import READOUTS
 from students.refine import refined
 from students.step import Step
 from students.torch_tracker import TorchTracker
 from students.tracker import Tracker
-from students.tuning import Stretch, tune_following
+from students.tuning import Stretch, tune_threshold
 from tests.dots import CPU, SIZE, dot_clip, dot_frames
 
 ROOT = Path(__file__).parents[2]
@@ -57,7 +57,7 @@ def test_later_frames_cannot_change_earlier_answers(trained):
 def test_onnx_and_pytorch_agree(trained):
     frames, _ = grey_dots(40, absent=range(20, 26))
     exported = answers(Tracker(trained.files.student), frames)
-    in_torch = TorchTracker(Step(trained.student, trained.card.recipe, SIZE), Following(), CPU)
+    in_torch = TorchTracker(Step(trained.student, trained.card.recipe, SIZE), 0.0, CPU)
     expected = np.array([in_torch.step(frame[..., 0]) for frame in frames])
     seen = expected[:, 2] > 0.5
     assert 25 < seen.sum() < 40
@@ -91,7 +91,7 @@ def test_the_search_has_a_say_in_the_confidence(trained):
     doubting.search[-1].bias.data -= 40
 
     def last_answer(student):
-        tracker = TorchTracker(Step(student, trained.card.recipe, SIZE), Following(), CPU)
+        tracker = TorchTracker(Step(student, trained.card.recipe, SIZE), 0.0, CPU)
         return [tracker.step(frame[..., 0]) for frame in frames][-1]
 
     assert last_answer(doubting)[2] < 0.5 < last_answer(trained.student)[2]
@@ -150,10 +150,10 @@ def test_blur_comes_out_in_the_frames_own_pixels(trained):
     with torch.no_grad():
         student.blur.weight.zero_()
         student.blur.bias.copy_(torch.tensor([np.cos(2 * angle), np.sin(2 * angle)]) * half_length / 4)
-    model = to_onnx(student, replace(trained.card, predicts_blur=True), Following())
+    model = to_onnx(student, replace(trained.card, predicts_blur=True))
     pictures, _ = dot_frames((256, 96), 8, seed=7)
     x, y = 2 * half_length * np.cos(angle), half_length * np.sin(angle)
-    blur = answers(Tracker(model.SerializeToString()), pictures)[-1, 3:]
+    blur = answers(Tracker(model.SerializeToString()), pictures)[-1, 3:5]
     np.testing.assert_allclose(blur, [np.hypot(x, y), np.degrees(np.arctan2(y, x))], rtol=1e-3)
 
 
@@ -167,14 +167,41 @@ def test_readouts_find_the_centre(name, normalised):
     assert logit.item() == pytest.approx(1 + np.log(2 * np.pi) if normalised else 0.875, abs=0.01)
 
 
-def test_following_prefers_the_sighting_that_continues_the_track():
-    memory, following = torch.zeros(MEMORY), torch.tensor(Following())
-    for x in (10.0, 20.0, 30.0):
-        _, _, memory = follow(torch.tensor([[x, 50], [200, 9]]), torch.tensor([4.0, -9]), memory, following)
-    rivals = torch.tensor([[200.0, 9], [40, 50]]), torch.tensor([1.0, -1])
-    best, confidence, _ = follow(*rivals, memory, following)
-    assert (best.item(), confidence.item() > 0.5) == (1, True)
-    assert follow(*rivals, torch.zeros(MEMORY), following)[0].item() == 0
+def flying_blind(trained):
+    """A student whose follower trusts a coasting track, as one does that has learnt from hidden balls."""
+    student = deepcopy(trained.student)
+    student.follower.labelled.bias.data[:] = 3
+    student.follower.fate.bias.data[:] = torch.tensor([-3.0, 0.0])
+    return Tracker(to_onnx(student, replace(trained.card, predicts_blur=True)).SerializeToString())
+
+
+def test_a_predicted_position_is_marked_hidden_and_stays_in_the_region(trained):
+    frames, _ = grey_dots(40, absent=range(12, 40))
+    tracker, clip = flying_blind(trained), [Frame(0, f) for f in frames]
+    track = tracker.track_frames(clip, SIZE)
+    assert (track.state[2:12] == State.VISIBLE).all() and (track.state[12:15] == State.HIDDEN).all()
+    assert np.isnan(track.half_length[12:]).all() and not np.isnan(track.half_length[2:12]).any()
+    np.testing.assert_allclose(track.xy[12], grey_dots(13)[1].xy[12], atol=2)
+
+    corners = track.xy[2:12].min(0) - 5, track.xy[2:12].max(0) + 5
+    (left, top), (right, bottom) = (np.divide(corner, SIZE).clip(0, 1) for corner in corners)
+    fenced = tracker.track_frames(
+        clip, SIZE, 30, [(left, top), (right, top), (right, bottom), (left, bottom)]
+    )
+
+    def far_outside(xy):
+        return ((xy < corners[0] - 5) | (xy > corners[1] + 5)).any()
+
+    assert far_outside(track.xy[12:]) and not far_outside(fenced.xy)
+
+
+def test_without_linking_each_frame_stands_alone(trained):
+    frames, truth = grey_dots(20, absent=range(12, 20))
+    step = Step(trained.student, replace(trained.card.recipe, linker="best"), SIZE)
+    tracker = TorchTracker(step, 0.0, CPU)
+    found = np.array([tracker.step(frame[..., 0]) for frame in frames])
+    np.testing.assert_allclose(found[4:12, :2], truth.xy[4:12], atol=1)
+    assert (found[4:12, 2] > 0.5).all() and (found[16:, 2] < 0.5).all() and not found[:, 5].any()
 
 
 def test_another_file_is_refused_by_name(tmp_path):
@@ -202,10 +229,8 @@ def test_tuning_moves_the_threshold_to_a_timid_students_answers(trained):
     for head in (timid.heatmap[0], timid.search[-1]):
         head.bias.data -= 7
     step, stretches = Step(timid, trained.card.recipe, SIZE), [Stretch([Frame(0, f) for f in frames], truth)]
-    usual, tuned = (
-        tune_following(step, stretches, Tolerance(2, SIZE), Following(), free, True) for free in (False, True)
-    )
-    assert usual[0] == Following() and tuned[0].threshold < 0 and tuned[1] > max(usual[1], 0.9)
+    usual, tuned = (tune_threshold(step, stretches, Tolerance(2, SIZE), free, True) for free in (False, True))
+    assert usual[0] == 0 and tuned[0] < 0 and tuned[1] > max(usual[1], 0.9)
 
 
 def test_refining_at_source_resolution_tightens_the_position():
