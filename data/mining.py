@@ -15,10 +15,8 @@ _FEWEST_IDLE = 30
 class Mining:
     min_confidence: float = 0.7
     """A model's label below this is not taught."""
-    disputed_confidence: float = 0.99
-    """Nor is a disputed ball below this. Those that their path makes so sure teach the most."""
     min_agreement: float = 0.5
-    """In its place, where confidence is not calibrated: the least mean score of the teachers for a ball."""
+    """Nor is a ball to which the teachers give less than this score on average."""
     filled: bool = True
     """Whether positions filled in by rectification are taught."""
     occluded: float = 3.0
@@ -37,11 +35,10 @@ class Mining:
     """A rally counts for at most this many plain frames, unless a person labelled it."""
 
     def __post_init__(self) -> None:
-        for name in ("min_confidence", "min_agreement", "disputed_confidence", "max_idle_share"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise ValueError(f"{name}={getattr(self, name)} must be a share, from 0 to 1")
-        if self.max_idle_share == 1:
-            raise ValueError("max_idle_share must be below 1")
+        if not (
+            0 <= self.min_confidence <= 1 and 0 <= self.min_agreement <= 1 and 0 <= self.max_idle_share < 1
+        ):
+            raise ValueError("min_confidence, min_agreement and max_idle_share are shares, from 0 to 1")
         for name in (*OVERSAMPLED, "human", "max_rally_weight"):
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name}={getattr(self, name)} must be above 0")
@@ -63,14 +60,10 @@ def _cases(labels: Track, agreement: np.ndarray) -> dict[str, np.ndarray]:
     return cases
 
 
-def _left_out(
-    labels: Track, agreement: np.ndarray, settings: Mining, calibrated: bool
-) -> dict[str, np.ndarray]:
+def _left_out(labels: Track, agreement: np.ndarray, settings: Mining) -> dict[str, np.ndarray]:
     filled, guessed = labels.origin == FILLED, labels.has_ball & ~labels.is_truth
     unsure = ~labels.is_truth & (labels.confidence < settings.min_confidence)
-    unvouched = (agreement < _DISPUTED) & (labels.confidence < settings.disputed_confidence)
-    doubted = unvouched if calibrated else agreement < settings.min_agreement
-    unsure |= guessed & np.where(filled, not settings.filled, doubted)
+    unsure |= guessed & np.where(filled, not settings.filled, agreement < settings.min_agreement)
     left_out = {
         "out_of_play": guessed & ~flying(labels, pause=15),
         "unsure": unsure,
@@ -84,12 +77,11 @@ def _left_out(
 
 
 def mine(
-    labels: Track, settings: Mining, agreement: np.ndarray | None = None, calibrated: bool = True
+    labels: Track, settings: Mining, agreement: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's sampling weight, and the reasons for any weight other than 1, joined by `+`.
 
-    `agreement` is the teachers' mean score for each frame's ball. Validation labels make the
-    confidence `calibrated`.
+    `agreement` is the teachers' mean score for each frame's ball.
     """
     agreement = np.ones(len(labels)) if agreement is None else agreement
     weight, reason = np.ones(len(labels)), np.full(len(labels), "", object)
@@ -101,7 +93,7 @@ def mine(
     weight = 1 + (weight - 1) * trust
     weight[labels.is_truth] *= settings.human
     reason[labels.is_truth] += "+human"
-    for why, rows in _left_out(labels, agreement, settings, calibrated).items():
+    for why, rows in _left_out(labels, agreement, settings).items():
         weight[rows], reason[rows] = 0, why
 
     rally, guessed = rallies(labels), ~labels.is_truth & (weight > 0)

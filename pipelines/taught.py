@@ -25,12 +25,11 @@ def mined(
         zip((clip for clip, _ in labelled), one_convention([track for _, track in labelled]), strict=True)
     )
     streak: Streak = "leading"
-    calibrated = bool(workspace.labelled("val"))
 
     def taught(
         clip: Clip, labels: Track, agreement: np.ndarray | None = None
     ) -> tuple[TaughtClip, np.ndarray]:
-        weight, reason = mine(labels, settings, agreement, calibrated)
+        weight, reason = mine(labels, settings, agreement)
         return TaughtClip(clip, labels, weight), reason
 
     for clip, labels, agreement in fused:

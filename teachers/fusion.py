@@ -18,6 +18,7 @@ _SLOTS = 5
 _UNSEEN_SCORE = 0.01
 _CALIBRATION_FRAMES = 4000
 _TRUSTED = 0.5
+_LONGEST_FILL = MAX_GAP // 2
 _EQUALITY = 30
 """How firmly the weights are held equal. Neighbouring frames fail together, which overstates the evidence."""
 
@@ -109,7 +110,7 @@ def _guess(clip: Pool, trust: Trust, time: np.ndarray, inpaint: InpaintNet | Non
     # A short gap inside a flight is a hidden or missed ball, not an absent one.
     for gap in short_gaps(track, clip.found.cut, MAX_GAP):
         track.state[gap] = State.UNKNOWN
-    return rectify(track, clip.found.cut, MAX_GAP // 2, inpaint) if inpaint else track
+    return rectify(track, clip.found.cut, _LONGEST_FILL, inpaint) if inpaint else track
 
 
 def fuse(clip: Pool, trust: Trust, time: np.ndarray, inpaint: InpaintNet | None = None) -> Track:
@@ -171,11 +172,13 @@ def _with_error_rates(
         scatter.append(guess.uncertainty[seen] ** 2 / area)
         squared.append(((guess.xy - truth.xy)[seen] ** 2).mean(1) / area)
 
-    def rate(outcomes: list[np.ndarray]) -> float:
-        """One imagined failure keeps a handful of cases from earning full trust."""
-        return float(np.concatenate(outcomes).sum() / (sum(map(len, outcomes)) + 1))
+    def rate(outcomes: list[np.ndarray], imagined_failures: int) -> float:
+        """The imagined failures keep a handful of cases from earning trust."""
+        return float(np.concatenate(outcomes).sum() / (sum(map(len, outcomes)) + imagined_failures))
 
-    trust, spread = replace(trust, absent=rate(absent), filled=rate(filled)), np.concatenate(scatter)
+    # The fills of one gap are right or wrong together, so a whole gap is imagined to fail.
+    trust = replace(trust, absent=rate(absent, 1), filled=rate(filled, _LONGEST_FILL))
+    spread = np.concatenate(scatter)
     if not spread.size:
         return trust
     floor, slope = nnls(np.c_[np.ones_like(spread), spread], np.concatenate(squared))[0]

@@ -17,15 +17,9 @@ def flight(frames, origin=FUSED):
     )
 
 
-def test_a_ball_that_teachers_dispute_is_drawn_more_if_its_path_vouches_for_it_and_else_never():
-    (labels := flight(20)).confidence[[0, 2]] = 0.95
-    weight, reason = mine(labels, Mining(), np.r_[0.7, 0.2, np.full(18, 0.9)])
+def test_a_ball_that_teachers_dispute_is_drawn_more_and_one_that_they_doubt_never():
+    weight, reason = mine(flight(20), Mining(), np.r_[0.4, 0.6, np.full(18, 0.9)])
     assert weight[:3].tolist() == [0, 2, 1] and reason[:3].tolist() == ["unsure", "disputed", ""]
-
-
-def test_a_confidence_that_is_not_calibrated_vouches_for_nothing():
-    weight = mine(flight(20), Mining(), np.r_[0.4, 0.6, np.full(18, 0.9)], calibrated=False)[0]
-    assert weight[:3].tolist() == [0, 2, 1]
 
 
 def test_a_persons_label_needs_no_teachers_consent():

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heatmaps.recipe import Recipe
-from pipelines.training.following import Seen, fit, watch
+from pipelines.training.following import Seen, fit, teach_following, watch
+from pipelines.training.schedule import Schedule
 from students.follow import Follower, fresh_memory, motion
 from students.network import OUT_OF_PLAY
 from tests.dots import SIZE, corpus_of
@@ -80,6 +83,26 @@ def test_it_learns_from_the_labels_whether_a_hidden_ball_gets_a_position(followe
     found = ((confidence > 0.5) & ((xy - truth).norm(dim=2) < 4))[:, 16:].float()
     assert found[~hidden[:, 16:]].mean() > 0.9
     assert found[hidden[:, 16:]].mean() == pytest.approx(float(labelled_when_hidden), abs=0.2)
+
+
+def test_it_learns_no_ball_though_no_label_says_so(follower):
+    seen = flights(40, labelled_when_hidden=True)[0]
+    seen.xy_NTK2[:, :, 2], seen.logit_NTK[:, :, 2] = torch.tensor([30.0, 40]), 0
+    lamp = seen.xy_NTK2[:1, :, 2:], seen.logit_NTK[:1, :, 2:]
+    before = followed(follower, *lamp)[1][0, -1]
+    fit(follower, seen, steps=25, seed=0)
+    assert followed(follower, *lamp)[1][0, -1] < 0.5 < before
+
+
+@pytest.mark.parametrize(("linker", "taught"), [("online", True), ("best", False)])
+def test_only_the_follower_learns_and_only_if_it_links(trained, tmp_path, linker, taught):
+    student, corpus = deepcopy(trained.student), corpus_of(trained.labelled, tmp_path, trained.student.window)
+    teach_following(student, Recipe(linker=linker), Schedule(steps=15), corpus)
+    before = trained.student.state_dict()
+    changed = {
+        name.split(".")[0] for name, now in student.state_dict().items() if not now.equal(before[name])
+    }
+    assert changed == ({"follower"} if taught else set())
 
 
 def test_sightings_line_up_with_their_labels_either_way_up(trained, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from data.mining import Mining
 from data.motion import flying
 from data.scoring import Tolerance, score
 from data.track import FILLED, FUSED, State
@@ -128,6 +129,15 @@ def test_fusion_leaves_a_long_gap_empty_and_a_short_one_not_absent(inpaint):
     assert (fuse(pool([found]), trust, np.arange(150), inpaint).state[40:100] == State.ABSENT).all()
     assert (fuse(pool([found]), trust, np.arange(150), inpaint).origin[120:122] == FILLED).all()
     assert (fuse(pool([found]), trust, np.arange(150)).state[120:122] == State.UNKNOWN).all()
+
+
+@pytest.mark.parametrize(("gaps", "taught"), [(3, False), (25, True)])
+def test_a_few_lucky_gaps_do_not_get_fills_taught(inpaint, gaps, taught):
+    found = guesses(xy := flight(300), 1, seed=0)
+    for start in range(20, 20 + 10 * gaps, 10):
+        found.score[start : start + 2] = 0
+    trust = calibrate([(pool([found]), track_of(xy))], Tolerance(), inpaint)
+    assert (trust.filled >= Mining().min_confidence) == taught
 
 
 def test_a_leading_end_teacher_is_moved_to_the_centre_and_blur_survives():
