@@ -13,7 +13,7 @@ from data.geometry import reference_scale
 
 _BALL_SHARE = 0.55
 _FALSE_PEAK_SHARE = 0.3
-_DOUBLE_TEMPO_SHARE = 0.15
+DOUBLE_TEMPO_SHARE = 0.15
 _ZOOM = (0.8, 1.3)
 _BALL_MARGIN = 6
 _MAX_SMEAR = 6.0
@@ -88,7 +88,7 @@ class Sampler:
 
     def _cut(self, rng: np.random.Generator, row: int, subject: np.ndarray, place: int) -> _Crop:
         corpus = self.corpus
-        rows = corpus.window_rows(row, place, tempo=1 + (rng.random() < _DOUBLE_TEMPO_SHARE))
+        rows = corpus.window_rows(row, place, tempo=1 + (rng.random() < DOUBLE_TEMPO_SHARE))
         cut = np.minimum((self.sides / np.exp(rng.uniform(*np.log(_ZOOM)))).round().astype(int), corpus.size)
         corner = subject - _BALL_MARGIN - rng.random(2) * (cut - 2 * _BALL_MARGIN)
         left, top = corner = corner.round().astype(int).clip(0, corpus.size - cut)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from data.corpus import Corpus
 from data.geometry import reference_scale
+from data.sampling import DOUBLE_TEMPO_SHARE
 from heatmaps.losses import LOSSES
 from heatmaps.network import HeatmapNetwork, fast_precision
 from heatmaps.recipe import Recipe
@@ -22,7 +23,7 @@ _STEP_SHARE, _MOST_STEPS = 0.2, 2000
 _FRAMES_A_STEP = 16
 """With fewer frames for each step, the follower learns them by heart."""
 _LEARNING_RATE = 0.01
-_DOUBLE_TEMPO_SHARE, _EMPTIED_SHARE = 0.15, 0.1
+_EMPTIED_SHARE = 0.1
 _HIT, _NEAR = 4.0, 12.0
 _PLACING = 0.5
 """The weight in the loss of where a track is and points, beside whether it is right."""
@@ -52,7 +53,7 @@ def _stretches(corpus: Corpus) -> tuple[np.ndarray, np.ndarray]:
 
 @torch.no_grad()
 def _watch(
-    student: Student, recipe: Recipe, corpus: Corpus, rows_NT: np.ndarray, upside_down: bool
+    student: Student, recipe: Recipe, corpus: Corpus, rows_NT: np.ndarray, upside_down: bool, exact: bool
 ) -> Tensor:
     """x, y and log-odds of each sighting, (N, T, K, 3)."""
     device, scale = next(student.parameters()).device, reference_scale(corpus.size)
@@ -60,7 +61,7 @@ def _watch(
     for rows in rows_NT.T:
         region = np.s_[:: -1 if upside_down else 1, :]
         windows = [corpus.pictures(corpus.window_rows(row, corpus.window.anchor), region) for row in rows]
-        with fast_precision(device):
+        with fast_precision(device, exact):
             pictures = to_pictures(np.array(windows), device)[:, :, 0]
             xy, logit, _ = student.look(pictures, LOSSES[recipe.loss], place_to_watch(memory) / scale)
         memory = student.follower(xy * scale, logit, memory).memory_BMC
@@ -70,14 +71,23 @@ def _watch(
     return torch.stack(sightings, 1).cpu()
 
 
-def watch(student: Student, recipe: Recipe, corpus: Corpus, frames: int, rng: np.random.Generator) -> Seen:
+def watch(
+    student: Student,
+    recipe: Recipe,
+    corpus: Corpus,
+    frames: int,
+    rng: np.random.Generator,
+    exact: bool = False,
+) -> Seen:
     """Half of the frames are seen upside down: the student then errs as it will in footage that is new."""
     rows, weight = _stretches(corpus)
     count, odds = min(-(-frames // (2 * _STRETCH)), len(rows)), weight.sum(1) / weight.sum()
     chosen = [rng.choice(len(rows), count, replace=False, p=odds) for _ in range(2)]
     sightings = torch.cat(
         [
-            _watch(student, recipe, corpus, rows[side[start : start + _STRETCHES_AT_ONCE]], upside_down)
+            _watch(
+                student, recipe, corpus, rows[side[start : start + _STRETCHES_AT_ONCE]], upside_down, exact
+            )
             for upside_down, side in zip((False, True), chosen, strict=True)
             for start in range(0, count, _STRETCHES_AT_ONCE)
         ]
@@ -94,7 +104,7 @@ def _batch(seen: Seen, generator: torch.Generator) -> Seen:
         return torch.rand(_BATCH, *shape, generator=generator)
 
     subject = seen.taught_NT.flatten().float().multinomial(_BATCH, True, generator=generator)[:, None]
-    tempo = 1 + (uniform(1) < _DOUBLE_TEMPO_SHARE)
+    tempo = 1 + (uniform(1) < DOUBLE_TEMPO_SHARE)
     span = (_WINDOW - 1) * tempo
     first = torch.minimum(subject % _STRETCH - (span * (1 + 2 * uniform(1)) / 3).long(), _STRETCH - 1 - span)
     frames = first.clamp(min=0) + torch.arange(_WINDOW) * tempo
@@ -156,8 +166,7 @@ def teach_following(student: HeatmapNetwork, recipe: Recipe, schedule: Schedule,
     assert isinstance(student, Student)
     steps = min(int(schedule.steps * _STEP_SHARE), 2 * len(corpus.rows) // _FRAMES_A_STEP, _MOST_STEPS)
     if steps and recipe.linker != "best":
-        seen = watch(
-            student.eval(), recipe, corpus, steps * _FRAMES_A_STEP, np.random.default_rng(schedule.seed)
-        )
+        rng = np.random.default_rng(schedule.seed)
+        seen = watch(student.eval(), recipe, corpus, steps * _FRAMES_A_STEP, rng, schedule.exact)
         # Its tensors are so small that a GPU would be slower.
         fit(student.cpu().follower, seen, steps, schedule.seed)
