@@ -12,6 +12,7 @@ _STILL_SPEED = 0.5
 _JUMP = 20.0
 _FLIGHT_FRAMES, _FLIGHT_SPAN, _FASTEST = 6, 25.0, 45.0
 _PAUSE_SECONDS = 1.5
+_BORDER = 0.03
 _ASSUMED_SHUTTER = 0.25
 """The share of a frame's time that the shutter is open, where no streak has been measured."""
 
@@ -69,6 +70,11 @@ def breaks(track: Track) -> np.ndarray:
     )
     found[1:-1] = ((ball[:-2] == ball[2:]) & (ball[1:-1] != ball[2:])) | (off > _JUMP)
     return found
+
+
+def off_the_edges(track: Track) -> np.ndarray:
+    """Balls so far inside the picture that, if they vanish, they have not left it."""
+    return (np.abs(track.xy / track.size - 0.5) < 0.5 - _BORDER).all(1)
 
 
 def flying(track: Track, pause: int = 3) -> np.ndarray:

@@ -28,7 +28,7 @@ class Exporter:
 
     def _decode(self, size: Size) -> list[Stretch]:
         """A bounded stretch of each clip, from its first ball. With no validation, of training clips."""
-        human = self._validation or self.workspace.labelled("train")
+        human = self._validation or ([] if self.workspace.scenery() else self.workspace.labelled("train"))
         labelled = human or ((clip, track) for clip, track, _ in self.workspace.fused())
         chosen = list(islice((entry for entry in labelled if entry[1].has_ball.any()), _TUNING_CLIPS))
         stretches, budget = [], _TUNING_FRAMES if self._validation else _UNLABELLED_FRAMES

@@ -24,7 +24,7 @@ _DRAWN_TIMIDITY = 1.5
 
 def _drawn_only(workspace: Workspace, settings: Settings) -> set[str]:
     """The teachers that have seen no real ball, unless validation labels can show what they are worth."""
-    if workspace.labelled("train") or workspace.labelled("val"):
+    if not workspace.scenery() or workspace.labelled("val"):
         return set()
     from_scratch = {name for name in settings.trained_teachers if not settings.teachers[name].weights}
     return from_scratch - set(settings.retrained if workspace.round else ())

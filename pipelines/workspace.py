@@ -43,6 +43,9 @@ class Workspace:
     def in_round(self, number: int) -> Self:
         return replace(self, round=number)
 
+    def in_kept_round(self) -> Self:
+        return self.in_round(json.loads((self.outputs / "rounds" / "summary.json").read_text())["kept"])
+
     @property
     def outputs(self) -> Path:
         return self.root / "outputs"
@@ -105,6 +108,10 @@ class Workspace:
             if clip.split == "train":
                 file = self.clip_file("fused", clip)
                 yield clip, Track.load(file), load_column(file, "agreement")
+
+    def scenery(self) -> list[Clip]:
+        """The clips to draw balls into, if there are too few labels to start a teacher from."""
+        return load_clips(self.outputs / "human" / "train" / "scenery.index")
 
     def labelled(self, split: str) -> list[tuple[Clip, Track]]:
         """The clips of one side that have human labels. Each side is its own DVC output."""

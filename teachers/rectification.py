@@ -5,20 +5,18 @@ import torch
 from torch import Tensor
 
 from data.geometry import Size
+from data.motion import off_the_edges
 from data.track import FILLED, State, Track
 from teachers.networks.inpaintnet import InpaintNet
 
 WINDOW = 16
 MAX_GAP = 8
-_BORDER = 0.03
-"""A ball last seen this near an edge, as a share of the picture, has left it."""
 _STEPS = 300
 
 
 def short_gaps(track: Track, cuts: np.ndarray, max_gap: int) -> list[range]:
     """Runs of frames without a position, with the ball inside the picture on both sides and no cut."""
-    seen = np.flatnonzero(track.has_ball)
-    inside = (np.abs(track.xy / track.size - 0.5) < 0.5 - _BORDER).all(1)
+    seen, inside = np.flatnonzero(track.has_ball), off_the_edges(track)
     return [
         range(before + 1, after)
         for before, after in zip(seen[:-1], seen[1:], strict=True)  # noqa: RUF007

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from data.motion import breaks, comparable, half_streak, hard_cases
+from data.motion import breaks, comparable, half_streak, hard_cases, off_the_edges
 from data.scoring import Tolerance
 from data.track import FILLED, State, Track
 
@@ -15,6 +15,8 @@ _WEIGHTS = {
     "student_misses": 1.0,
     "student_false_peak": 1.0,
     "student_elsewhere": 1.0,
+    "student_unsure": 1.0,
+    "lost": 2.5,
     "teachers_disagree": 0.7,
     "low_confidence": 0.6,
     "trajectory_break": 0.5,
@@ -24,6 +26,8 @@ _WEIGHTS = {
 }
 _WORTH_A_GUESS = 0.2
 _SURE = 0.9
+_LOST_SECONDS = 1.0
+_UNSURE_GAIN = 4
 
 
 class Peaks(Protocol):
@@ -81,13 +85,30 @@ def signals(clip: Evidence, tolerance: Tolerance) -> dict[str, np.ndarray]:
     # Without validation labels every "no ball" is unknown, which alone is no reason to ask.
     found["low_confidence"] *= fused.known | clip.guess.has_ball
     found["trajectory_break"] = breaks(fused) & ~cut & ~np.roll(cut, -1)
+    found["lost"] = _lost(clip)
     if len(clip.teachers) > 1:
         found["teachers_disagree"] = _teachers_spread(clip, tolerance)
     if student is not None:
         found["student_misses"] = fused.has_ball & (student.state == State.ABSENT)
-        found["student_false_peak"] = (student.has_ball & ~fused.has_ball) * np.where(fused.known, 1, 0.5)
+        found["student_false_peak"] = student.has_ball & (fused.state == State.ABSENT)
+        found["student_unsure"] = (_UNSURE_GAIN * (1 - np.nan_to_num(student.confidence, nan=1))).clip(max=1)
         found["student_elsewhere"] = (_distance(student, fused, tolerance) > 1).astype(float)
     return {name: _WEIGHTS[name] * strength for name, strength in found.items()}
+
+
+def _lost(clip: Evidence) -> np.ndarray:
+    """How near a frame with no ball is to sightings before and after it, away from the picture's edges."""
+    track = clip.fused
+    if clip.student is not None:
+        track = track.overlaid(clip.student, ~track.has_ball)
+    seen, shot = np.flatnonzero(track.has_ball), clip.flagged("cut").cumsum()
+    if not len(seen):
+        return np.zeros(len(track))
+    beside = np.searchsorted(seen, np.arange(len(track))) - [[1], [0]]
+    ends = seen[beside.clip(0, len(seen) - 1)]
+    nearness = (1 - np.abs(track.time[ends] - track.time) / _LOST_SECONDS).clip(0)
+    nearness *= (beside >= 0) & (beside < len(seen)) & (shot[ends] == shot) & off_the_edges(track)[ends]
+    return nearness.mean(0) * ~track.has_ball
 
 
 def _teachers_spread(clip: Evidence, tolerance: Tolerance) -> np.ndarray:

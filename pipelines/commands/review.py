@@ -68,7 +68,10 @@ def _export(
     footage = workspace.site.footage
     # Copies of a video would be asked about twice.
     clips = list({clip.sha256: clip for clip in workspace.clips() if clip.split == "train"}.values())
-    if not (workspace.outputs / "fused").exists() or not workspace.parts_file.exists():
+    if not all(
+        path.exists()
+        for path in (workspace.outputs / "fused", workspace.outputs / "rounds", workspace.parts_file)
+    ):
         raise InputError(f"{workspace.outputs}: has no fused labels; run `dvc repro` first")
     looked_at = workspace.looked_at()
     clips = [clip for clip in clips if clip in looked_at]
@@ -77,7 +80,7 @@ def _export(
     # Reviews imported since the last run count too.
     ingested = {clip.id: track for clip, track in workspace.labelled("train")}
     human = with_reviews(ingested, workspace.clips(), footage, workspace.root / REVIEWS)
-    tracker = _tracker(workspace, settings, student)
+    tracker, kept = _tracker(workspace, settings, student), workspace.in_kept_round()
 
     evidence, videos, sources = {}, {}, {}
     for clip, stretches in tqdm(
@@ -91,7 +94,7 @@ def _export(
         sources[clip.id] = Source.of(clip, video)
         evidence[clip.id] = Evidence(
             Track.load(workspace.clip_file("fused", clip)),
-            [workspace.candidates(name, clip) for name in settings.teachers],
+            [kept.candidates(name, clip) for name in settings.teachers],
             _follow(tracker, video, stretches, workspace.region(clip)) if tracker else None,
             human.get(clip.id),
             np.isin(np.arange(clip.frames), np.concatenate(stretches)),
@@ -155,7 +158,7 @@ def _follow(tracker: Tracker, video: Video, stretches: list[range], region: Regi
         start = max(0, stretch.start - _WARM_UP_FRAMES)
         frames = prefetch(video.frames(tracker.size, "grey", start, stretch.stop))
         part = tracker.track_frames(frames, video.size, video.fps, region)[stretch.start - start :]
-        for name in ("xy", "state", "half_length", "angle"):
+        for name in ("xy", "state", "confidence", "half_length", "angle"):
             getattr(track, name)[stretch] = getattr(part, name)
     return track
 

@@ -65,7 +65,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
     ) -> Track:
         return choose(own.candidates(name, clip), times)
 
-    kept = workspace.in_round(json.loads((workspace.outputs / "rounds" / "summary.json").read_text())["kept"])
+    kept = workspace.in_kept_round()
     retrained = [(kept, name) for name in settings.retrained if kept.round]
     for place, name in (*((workspace, name) for name in settings.teachers), *retrained):
         about = About.load(place, name)

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 _LAG_CHECKS = 40
 _SCENERY_CLIPS = 16
 """With no labels, teachers learn from balls drawn into this many clips."""
+_ENOUGH_REVIEWED = 500
+"""They still do while reviews alone give fewer balls than this: a handful of hard ones would teach less."""
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
@@ -32,12 +34,12 @@ def run(workspace: Workspace, settings: Settings) -> None:
     )
     if not training:
         raise InputError(f"{footage.root}: no clip is on the training side")
-    unlabelled = not any(clip.id in labels for clip in training)
-    save_clips(
-        training[:_SCENERY_CLIPS] * unlabelled, workspace.outputs / "human" / "train" / "scenery.index"
-    )
+    balls = [labels[clip.id].has_ball.sum() for clip in training if clip.id in labels]
+    too_few = sum(balls) < _ENOUGH_REVIEWED and not any(clip.id in catalogue.labels for clip in training)
+    scenery = training[:_SCENERY_CLIPS] if too_few else []
+    save_clips(scenery, workspace.outputs / "human" / "train" / "scenery.index")
     for name, student in settings.students.items():
-        if unlabelled and student.labels == "human":
+        if not balls and student.labels == "human":
             raise InputError(
                 f"{footage.root}: no training clip has labels, so remove students.{name} from params.yaml"
             )

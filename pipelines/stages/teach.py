@@ -3,7 +3,6 @@
 import logging
 from dataclasses import replace
 
-from data.catalogue import load_clips
 from pipelines.about import About
 from pipelines.cluster import connected
 from pipelines.settings import Settings, TeacherSettings
@@ -18,13 +17,14 @@ log = logging.getLogger(__name__)
 
 def _first_trained(teacher: Teacher, workspace: Workspace, settings: Settings, run: Run) -> Teacher:
     own = settings.teachers[teacher.card.name]
-    scenery = as_scenery(load_clips(workspace.outputs / "human" / "train" / "scenery.index"))
+    scenery = as_scenery(workspace.scenery())
     if scenery and own.weights:
         log.info(
-            "%s: there are no labels to fine-tune on, so its weights are used as they are", teacher.card.name
+            "%s: there are too few labels to fine-tune on, so its weights are used as they are",
+            teacher.card.name,
         )
         return teacher
-    taught = as_labelled(workspace.labelled("train")) or scenery
+    taught = scenery or as_labelled(workspace.labelled("train"))
     return trained(teacher, own.train, taught, workspace, settings, run, drawn_balls=bool(scenery))
 
 

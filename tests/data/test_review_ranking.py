@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from data.review.ranking import rank
-from data.review.signals import Evidence, doubts
+from data.review.signals import Evidence, doubts, signals
 from data.scoring import Tolerance
 from data.track import FUSED, State, Track
 from heatmaps.candidates import Candidates
@@ -32,6 +32,8 @@ def agreeing(track):
         ("student_misses", lambda clip: clear(clip.student, 50)),
         ("student_false_peak", lambda clip: clear(clip.fused, 50)),
         ("student_elsewhere", lambda clip: clip.student.xy[50].fill(9)),
+        ("student_unsure", lambda clip: clip.student.confidence.put(50, 0.6)),
+        ("lost", lambda clip: [clear(track, 50) for track in (clip.fused, clip.student)]),
         ("teachers_disagree", lambda clip: clip.teachers[1].xy[50].fill(9)),
         ("low_confidence", lambda clip: clip.fused.confidence.put(50, 0.5)),
         ("trajectory_break", lambda clip: [track.xy[50].put(1, 130) for track in (clip.fused, clip.student)]),
@@ -45,6 +47,18 @@ def test_each_signal_finds_its_frame(reason, spoil):
     spoil(clip)
     (pick,) = rank({"a": clip}, 1)
     assert (pick.frame, pick.reasons[0]) == (50, reason)
+
+
+def test_a_ball_is_lost_only_where_it_has_not_left_the_picture_or_the_shot():
+    track = flight()
+    track.xy[[99, 110], 1] = 2
+    for gap in (np.s_[:5], np.s_[40:50], np.s_[100:110], np.s_[140:150]):
+        clear(track, gap)
+    clip = agreeing(track)
+    clip.teachers[0].cut[[140, 150]] = True
+    lost = signals(clip, Tolerance())["lost"]
+    assert np.flatnonzero(lost).tolist() == [*range(5), *range(40, 50)]
+    assert lost[40:50].min() > 1.5 * lost[:5].max()
 
 
 def test_one_bad_rally_is_capped_and_frames_lie_apart():

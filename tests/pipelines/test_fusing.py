@@ -23,6 +23,7 @@ def taught_share(tmp_path, trained):
     start = make_workspace(tmp_path, val=0, test=0)
     ((clip, truth),) = start.labelled("train")
     save_clips([], start.outputs / "human/train/clips.index")
+    save_clips([clip], start.outputs / "human/train/scenery.index")
     truth.xy[:] = np.linspace((10, 100), (240, 40), len(truth))
 
     def share(round_, **scores):

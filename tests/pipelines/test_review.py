@@ -13,6 +13,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper, save
 
 from data.errors import InputError
+from data.files import write_json
 from data.simulator.footage import simulate_clip
 from data.track import FUSED, HUMAN, State, Track
 from data.video import Video, write_video
@@ -73,6 +74,7 @@ def finished(tmp_path_factory):
     sides = {"own": "train", "bare": "train", "val": "val", "test": "test"}
     parts = {f"{match}/a": [[0, FRAMES]] for match in sides}
     (root / "outputs/candidates/parts.json").write_text(json.dumps(parts))
+    write_json(root / "outputs/rounds/summary.json", {"kept": 0})
     (root / "splits.lock.json").write_text(json.dumps({"matches": sides}))
     write_blind_student(root / "outputs/students/fast/student.onnx")
     return root
@@ -259,6 +261,20 @@ def test_reviews_are_refused_for_another_video(capsys):
     write_video(Path("footage/bare/a.mp4"), simulate_clip(9, 0, FRAMES, SIZE, 30)[0], 30)
     assert session.send() == main(["stage", "ingest"]) == 1
     assert capsys.readouterr().err.count("another video") == 2
+
+
+def test_teachers_start_from_drawn_balls_until_reviews_give_enough_real_ones(monkeypatch):
+    session = Session()
+    assert not Workspace.at(Path()).scenery()
+    Path("footage/own/a.parquet").unlink()
+    for frame in session.frames("bare/a")[:3]:
+        session.edit("bare/a", frame, (50, 20))
+    session.send()
+    assert ingest()["bare/a"].has_ball.sum() == 3
+    assert {clip.id for clip in Workspace.at(Path()).scenery()} == {"own/a", "bare/a"}
+    monkeypatch.setattr("pipelines.stages.ingest._ENOUGH_REVIEWED", 3)
+    ingest()
+    assert not Workspace.at(Path()).scenery()
 
 
 def test_leading_ends_stay_until_they_meet_centres():
