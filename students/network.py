@@ -187,13 +187,15 @@ class Student(HeatmapNetwork):
         logit = (1 - _SEARCH_SAY) * logit.reshape(searched.shape) + _SEARCH_SAY * searched
         return Sightings(xy, logit, blur.reshape(corners.shape))
 
-    def look(self, pictures_BTHW: Tensor, loss: Loss, followed_B2: Tensor | None = None) -> Sightings:
+    def look(
+        self, pictures_BTHW: Tensor, loss: Loss, followed_B2: Tensor | None = None, readout: str = "peak"
+    ) -> Sightings:
         """Search whole pictures, and sight the ball in the crops."""
         proposals = self.propose(halve(pictures_BTHW), followed_B2)
         runs = pictures_BTHW.reshape(*pictures_BTHW.shape[:2], -1, CELL)
         indices = self.block_indices(proposals.corners_BK2, pictures_BTHW.shape[3])
         crops = torch.cat([run[:, index].transpose(0, 1) for run, index in zip(runs, indices, strict=True)])
-        return self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), proposals, loss, "peak")
+        return self.sight(crops.reshape(len(crops), -1, self.crop, self.crop), proposals, loss, readout)
 
     def peaks(self, pictures_BTCHW: Tensor, loss: Loss, count: int) -> Peaks:
         if pictures_BTCHW[0, 0].numel() <= self.crops * self.crop**2:

@@ -22,6 +22,7 @@ _STRETCHES_AT_ONCE = 4
 _STEP_SHARE, _MOST_STEPS = 0.2, 2000
 _FRAMES_A_STEP = 16
 """With fewer frames for each step, the follower learns them by heart."""
+_MOST_FRAMES_A_STEP = 64
 _LEARNING_RATE = 0.01
 _EMPTIED_SHARE = 0.1
 _HIT, _NEAR = 4.0, 12.0
@@ -63,7 +64,9 @@ def _watch(
         windows = [corpus.pictures(corpus.window_rows(row, corpus.window.anchor), region) for row in rows]
         with fast_precision(device, exact):
             pictures = to_pictures(np.array(windows), device)[:, :, 0]
-            xy, logit, _ = student.look(pictures, LOSSES[recipe.loss], place_to_watch(memory) / scale)
+            xy, logit, _ = student.look(
+                pictures, LOSSES[recipe.loss], place_to_watch(memory) / scale, recipe.decoder
+            )
         memory = student.follower(xy * scale, logit, memory).memory_BMC
         if upside_down:
             xy[..., 1] = corpus.size[1] - 1 - xy[..., 1]
@@ -167,6 +170,6 @@ def teach_following(student: HeatmapNetwork, recipe: Recipe, schedule: Schedule,
     steps = min(int(schedule.steps * _STEP_SHARE), 2 * len(corpus.rows) // _FRAMES_A_STEP, _MOST_STEPS)
     if steps and recipe.linker != "best":
         rng = np.random.default_rng(schedule.seed)
-        seen = watch(student.eval(), recipe, corpus, steps * _FRAMES_A_STEP, rng, schedule.exact)
+        seen = watch(student.eval(), recipe, corpus, steps * _MOST_FRAMES_A_STEP, rng, schedule.exact)
         # Its tensors are so small that a GPU would be slower.
         fit(student.cpu().follower, seen, steps, schedule.seed)
