@@ -1,71 +1,106 @@
-"""What reviewed frames add in a finished few-labels workspace, with the withheld labels as the reviewer."""
+"""What reviewed frames add in a finished workspace, with the withheld labels as the reviewer."""
 
 import argparse
 import os
+import shutil
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.trials import trained_student
-from data.catalogue import build_catalogue
+from data.catalogue import build_catalogue, save_clips
 from data.review.ranking import rank
 from data.review.signals import Evidence
-from data.scoring import compare
-from pipelines.settings import open_workspace
-from pipelines.sweeping import scored, table, varied
+from data.scoring import score
+from data.track import Track
+from pipelines.settings import Settings, open_workspace
+from pipelines.stages import fuse
+from pipelines.sweeping import table, varied
 from pipelines.taught import mined
+from pipelines.workspace import Workspace
 from students.tracker import Tracker
+
+Frames = list[tuple[str, int]]
+_REVIEWS = ("0-random", "200-random", "400-random", "200-ours")
+
+
+def _chosen(workspace: Workspace, settings: Settings, student: str, review: str) -> Frames:
+    budget, way = review.split("-")
+    labelled = {clip for clip, _ in workspace.labelled("train")}
+    unlabelled = {clip: track for clip, track, _ in workspace.fused() if clip not in labelled}
+    if way == "random":
+        every = [(clip.id, frame) for clip in unlabelled for frame in range(clip.frames)]
+        return [every[i] for i in np.random.default_rng(0).permutation(len(every))[: int(budget)]]
+    tracker = Tracker(workspace.student(student))
+    evidence = {
+        clip.id: Evidence(
+            track,
+            [workspace.in_kept_round().candidates(name, clip) for name in settings.teachers],
+            tracker.track(workspace.site.video(clip), workspace.region(clip)),
+        )
+        for clip, track in unlabelled.items()
+    }
+    return [pick[:2] for pick in rank(evidence, int(budget), settings.tolerance)]
+
+
+def _reviewed(
+    workspace: Workspace, settings: Settings, student: str, review: str, truth: dict[str, Track]
+) -> Workspace:
+    """A copy of the workspace that has those labels too, and has been through its rounds with them."""
+    copy = replace(
+        workspace, root=workspace.state / "reviewed" / review, footage=str(workspace.root / workspace.footage)
+    )
+    if (done := copy.root / "done").exists():
+        return copy
+    shutil.copytree(workspace.outputs, copy.outputs, dirs_exist_ok=True)
+    frames, labelled = _chosen(workspace, settings, student, review), dict(workspace.labelled("train"))
+    for clip in workspace.clips():
+        if own := [frame for name, frame in frames if name == clip.id]:
+            labelled[clip] = truth[clip.id].only(np.isin(np.arange(clip.frames), own))
+            labelled[clip].save(copy.clip_file("human/train", clip))
+    save_clips(list(labelled), copy.outputs / "human" / "train" / "clips.index")
+    fuse.run(copy, settings)
+    done.touch()
+    return copy
+
+
+def _held_out(
+    tracker: Tracker, workspace: Workspace, settings: Settings, truth: dict[str, Track]
+) -> dict[str, float]:
+    """The workspace may lack even validation labels."""
+    metrics = {}
+    for side in ("val", "test"):
+        clips = [clip for clip in workspace.clips() if clip.split == side]
+        pairs = ((tracker.track(workspace.site.video(clip)), truth[clip.id]) for clip in clips)
+        metrics |= {f"{side}_{key}": value for key, value in score(pairs, settings.tolerance).items()}
+    return metrics
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path, help="with all its labels")
     parser.add_argument("workspace", type=Path)
+    parser.add_argument("--student", default="accurate")
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--reviews", nargs="+", default=_REVIEWS, metavar="N-random|N-ours")
     arguments = parser.parse_args()
     workspace, settings = open_workspace(arguments.workspace)
-    truth, fused = build_catalogue(arguments.footage, Path(os.devnull)).labels, list(workspace.fused())
-    labelled, tracker = {clip for clip, _ in workspace.labelled("train")}, Tracker(workspace.student("fast"))
-    evidence = {
-        clip.id: Evidence(
-            track,
-            [workspace.candidates(name, clip) for name in settings.teachers],
-            tracker.track(workspace.site.video(clip), workspace.region(clip)),
-        )
-        for clip, track, _ in fused
-        if clip not in labelled
-    }
-    every = [(clip, frame) for clip, own in evidence.items() for frame in range(len(own.fused))]
-    results, corrected = defaultdict(list), defaultdict(list)
-    for seed in range(arguments.seeds):
-        shuffled = [every[i] for i in np.random.default_rng(seed).permutation(len(every))]
-        ours = [pick[:2] for pick in rank(evidence, 200, settings.tolerance, seed)]
-        own = varied(
-            settings, "fast", {"train.steps": arguments.steps, "train.epochs": 10, "train.seed": seed}
-        )
-        for title, picks in {
-            "200 random": shuffled[:200],
-            "400 random": shuffled[:400],
-            "200 ours": ours,
-        }.items():
-            reviewed, changed = [], 0
-            for clip, track, agreement in fused:
-                rows = np.isin(np.arange(clip.frames), [frame for name, frame in picks if name == clip.id])
-                outcomes = compare(track, truth[clip.id].only(rows), settings.tolerance)
-                changed += int(((outcomes.ball | outcomes.predicted) & ~outcomes.hit).sum())
-                reviewed.append((clip, track.overlaid(truth[clip.id], rows), agreement))
-            taught = [entry for entry, _ in mined(workspace, own.mine, reviewed) if entry.weight.any()]
-            results[title].append(
-                scored(trained_student(workspace, own, "fast", taught), workspace, own).metrics()
-            )
-            corrected[title].append(changed)
+    truth, student = build_catalogue(arguments.footage, Path(os.devnull)).labels, arguments.student
+    results = defaultdict(list)
+    for review in arguments.reviews:
+        copy = _reviewed(workspace, settings, student, review, truth)
+        taught = [entry for entry, _ in mined(copy, settings.mine, copy.fused()) if entry.weight.any()]
+        quality = score(((e.labels.only(e.weight > 0), truth[e.clip.id]) for e in taught), settings.tolerance)
+        print(f"{review}: taught labels have precision {quality['precision']:.3f}", end=" ")
+        print(f"and cover {quality['recall']:.1%} of the balls", flush=True)
+        for seed in range(arguments.seeds):
+            schedule = {"train.steps": arguments.steps, "train.epochs": 10, "train.seed": seed}
+            own = varied(settings, student, schedule)
+            results[review].append(_held_out(trained_student(copy, own, student, taught), copy, own, truth))
     print(table(results))
-    print(
-        "Wrong or missing labels among the frames:",
-        {title: np.mean(n).round().item() for title, n in corrected.items()},
-    )
 
 
 if __name__ == "__main__":

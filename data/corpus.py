@@ -53,6 +53,10 @@ class Corpus:
         number = self.shot_of[row]
         return self.shots[number].clip, int(self.shots[number].shot.first + row - self.starts[number])
 
+    def draw(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` of `rows`, none twice, each as readily as its sampling weight says."""
+        return rows[np.argsort(rng.exponential(size=len(rows)) / self.sampling_weight[rows])[:count]]
+
     def window_rows(self, row: int, place: int, tempo: int = 1) -> np.ndarray:
         """The window that has `row` at `place`. At a shot's ends the outermost frame repeats."""
         return self.within_shot(row, (np.arange(self.window.frames) - place) * tempo)

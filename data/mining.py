@@ -29,6 +29,8 @@ class Mining:
     """And for one at a hit or a bounce."""
     human: float = 2.0
     """A further factor for a person's label."""
+    lone_label: float = 4.0
+    """And another where a person labelled neither frame beside it, as in a review."""
     max_idle_share: float = 0.3
     """Of a clip's taught frames, at most this share has no ball."""
     max_rally_weight: float = 1000.0
@@ -39,7 +41,7 @@ class Mining:
             0 <= self.min_confidence <= 1 and 0 <= self.min_agreement <= 1 and 0 <= self.max_idle_share < 1
         ):
             raise ValueError("min_confidence, min_agreement and max_idle_share are shares, from 0 to 1")
-        for name in (*OVERSAMPLED, "human", "max_rally_weight"):
+        for name in (*OVERSAMPLED, "human", "lone_label", "max_rally_weight"):
             if getattr(self, name) <= 0:
                 raise ValueError(f"{name}={getattr(self, name)} must be above 0")
 
@@ -54,7 +56,8 @@ def _cases(labels: Track, agreement: np.ndarray) -> dict[str, np.ndarray]:
     # Where "no ball" may mean hidden, the frames beside a brief "no ball" are the half-hidden ones.
     missing = ~labels.has_ball | (labels.origin == FILLED)
     back_soon = np.convolve(~missing, np.ones(9))[4:-4] >= 5
-    gap = missing & back_soon & ((labels.state != State.UNKNOWN) | ~labels.is_truth.any())
+    # A frame that models left unknown may be hidden; one that a person skipped says nothing.
+    gap = missing & back_soon & ((labels.state != State.UNKNOWN) | (labels.known & ~labels.is_truth).any())
     if labels.absent_includes_hidden:
         cases["occluded_estimate"] = (np.convolve(gap, np.ones(3))[1:-1] > 0) & ~missing & ~cases["occluded"]
     return cases
@@ -93,6 +96,9 @@ def mine(
     weight = 1 + (weight - 1) * trust
     weight[labels.is_truth] *= settings.human
     reason[labels.is_truth] += "+human"
+    lone = labels.is_truth & (np.convolve(labels.is_truth, np.ones(3))[1:-1] == 1)
+    weight[lone] *= settings.lone_label
+    reason[lone] += "+lone_label"
     for why, rows in _left_out(labels, agreement, settings).items():
         weight[rows], reason[rows] = 0, why
 

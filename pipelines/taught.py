@@ -38,9 +38,10 @@ def mined(
             streak = labels.streak
             if (truth := human.pop(clip, None)) is not None:
                 truth = truth if streak == "leading" else to_centre(truth, labels)
-                labels = replace(
-                    labels.overlaid(truth, truth.known), absent_includes_hidden=truth.absent_includes_hidden
+                unsure = truth.absent_includes_hidden or (
+                    labels.absent_includes_hidden and not truth.known.all()
                 )
+                labels = replace(labels.overlaid(truth, truth.known), absent_includes_hidden=unsure)
             yield taught(clip, labels, agreement)
     for clip, truth in human.items():
         yield taught(clip, truth if streak == "leading" else to_centre(truth))

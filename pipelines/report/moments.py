@@ -56,7 +56,7 @@ def mined_frames(workspace: Workspace) -> list[Moment]:
         taught = (weight > 0) & labels.has_ball
         for text in sorted(set(reason[taught])):
             if case := ", ".join(
-                word for word in text.split("+") if word not in ("human", "long_rally")
+                word for word in text.split("+") if word not in ("human", "lone_label", "long_rally")
             ).replace("_", " "):
                 frames = np.flatnonzero(taught & (reason == text))
                 frame = int(frames[len(frames) // 2])

@@ -138,12 +138,12 @@ class Training:
     def _survey(self, hlsm: bool) -> None:
         rng = np.random.default_rng([self.schedule.seed, self.epoch])
         if self.schedule.survey_frames and self.crop:
-            rows = rng.permutation(self.corpus.rows)[: self.schedule.survey_frames]
+            rows = self.corpus.draw(self.corpus.rows, self.schedule.survey_frames, rng)
             found = survey.false_peaks(self.network, self.loss, self.corpus, rows)
             self.surveys = [*self.surveys, found][-_SURVEYS_KEPT:]
         hlsm = hlsm and self.recipe.hlsm
         count = _HLSM_FRAMES if hlsm else self.schedule.survey_frames * _CROPS_A_FRAME * bool(self.crop)
-        if len(rows := rng.permutation(self.corpus.ball_rows)[:count]):
+        if len(rows := self.corpus.draw(self.corpus.ball_rows, count, rng)):
             self.missed[rows], near = survey.on_balls(self.network, self.loss, self.corpus, rows, self.crop)
             self.sampler.soft[rows] |= near & hlsm
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,14 @@ def test_a_ball_that_teachers_dispute_is_drawn_more_and_one_that_they_doubt_neve
 
 def test_a_persons_label_needs_no_teachers_consent():
     assert mine(flight(20, "human"), Mining(), np.zeros(20))[0].tolist() == [2] * 20
+
+
+def test_a_reviewed_frame_stands_for_its_neighbours_and_changes_no_other_weight():
+    labels = replace(flight(40).only(np.arange(40) != 30), absent_includes_hidden=True)
+    expected = mine(labels, Mining())[0]
+    assert expected[[29, 31]].tolist() == [3, 3]
+    labels.origin[[5, 10, 11]], expected[[5, 10, 11]] = "human", (8, 2, 2)
+    assert mine(labels, Mining())[0].tolist() == expected.tolist()
 
 
 def test_a_likely_error_is_not_oversampled():

@@ -106,14 +106,14 @@ def test_each_mined_frame_has_its_reason():
     labels.state[3], labels.confidence[4] = State.HIDDEN, 0.6
     labels.origin[5] = "human"
     weight, reason = mine(labels.only(np.arange(9) < 8), Mining(occluded=5, blurred=4, still=3, human=2))
-    assert weight.tolist() == [3, 3, 1, 5, 0, 2, 4, 4, 0]
+    assert weight.tolist() == [3, 3, 1, 5, 0, 8, 4, 4, 0]
     assert reason.tolist() == [
         "still",
         "still",
         "",
         "occluded",
         "unsure",
-        "human",
+        "human+lone_label",
         "blurred",
         "blurred",
         "unknown",

@@ -68,6 +68,15 @@ def test_unknown_frames_are_never_taught(trained, tmp_path):
     assert np.isnan(batch.xy[batch.weight == 0]).all()
 
 
+def test_a_survey_prefers_heavier_frames_and_takes_none_twice(trained, tmp_path):
+    corpus = corpus_of(trained.labelled[:1], tmp_path, Student().window)
+    corpus.sampling_weight[10], rng = len(corpus.rows) - 1, np.random.default_rng(0)
+    assert np.mean([corpus.draw(corpus.rows, 1, rng) == 10 for _ in range(500)]) == pytest.approx(
+        0.5, abs=0.07
+    )
+    assert sorted(corpus.draw(corpus.rows, 1000, rng)) == corpus.rows.tolist()
+
+
 def test_a_heavier_frame_is_drawn_more_often(trained, tmp_path):
     corpus = corpus_of(trained.labelled[:1], tmp_path, Student().window)
     corpus.sampling_weight[10], corpus.hiddenness[10] = 61, 1
