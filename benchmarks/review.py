@@ -3,7 +3,6 @@
 import argparse
 import os
 import shutil
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from pipelines.workspace import Workspace
 from students.tracker import Tracker
 
 Frames = list[tuple[str, int]]
-_REVIEWS = ("0-random", "200-random", "400-random", "200-ours")
+_REVIEWS = ("200-random", "400-random", "200-ours")
 
 
 def _chosen(workspace: Workspace, settings: Settings, student: str, review: str) -> Frames:
@@ -49,9 +48,8 @@ def _reviewed(
     workspace: Workspace, settings: Settings, student: str, review: str, truth: dict[str, Track]
 ) -> Workspace:
     """A copy of the workspace that has those labels too, and has been through its rounds with them."""
-    copy = replace(
-        workspace, root=workspace.state / "reviewed" / review, footage=str(workspace.root / workspace.footage)
-    )
+    root = workspace.state / "reviewed" / workspace.hash_of("fused", "students")[:12] / review
+    copy = replace(workspace, root=root, footage=str(workspace.root / workspace.footage))
     if (done := copy.root / "done").exists():
         return copy
     shutil.copytree(workspace.outputs, copy.outputs, dirs_exist_ok=True)
@@ -66,12 +64,12 @@ def _reviewed(
     return copy
 
 
-def _held_out(
+def _scores(
     tracker: Tracker, workspace: Workspace, settings: Settings, truth: dict[str, Track]
 ) -> dict[str, float]:
     """The workspace may lack even validation labels."""
     metrics = {}
-    for side in ("val", "test"):
+    for side in ("train", "val", "test"):
         clips = [clip for clip in workspace.clips() if clip.split == side]
         pairs = ((tracker.track(workspace.site.video(clip)), truth[clip.id]) for clip in clips)
         metrics |= {f"{side}_{key}": value for key, value in score(pairs, settings.tolerance).items()}
@@ -89,18 +87,20 @@ def main() -> None:
     arguments = parser.parse_args()
     workspace, settings = open_workspace(arguments.workspace)
     truth, student = build_catalogue(arguments.footage, Path(os.devnull)).labels, arguments.student
-    results = defaultdict(list)
-    for review in arguments.reviews:
-        copy = _reviewed(workspace, settings, student, review, truth)
+    copies = {review: _reviewed(workspace, settings, student, review, truth) for review in arguments.reviews}
+    unreviewed = dict(truth)
+    for clip, labels in (entry for copy in copies.values() for entry in copy.labelled("train")):
+        unreviewed[clip.id] = unreviewed[clip.id].only(~labels.known)
+    results = {"no review": [_scores(Tracker(workspace.student(student)), workspace, settings, unreviewed)]}
+    for review, copy in copies.items():
         taught = [entry for entry, _ in mined(copy, settings.mine, copy.fused()) if entry.weight.any()]
-        quality = score(((e.labels.only(e.weight > 0), truth[e.clip.id]) for e in taught), settings.tolerance)
-        print(f"{review}: taught labels have precision {quality['precision']:.3f}", end=" ")
-        print(f"and cover {quality['recall']:.1%} of the balls", flush=True)
+        schedule, results[review] = {"train.steps": arguments.steps, "train.epochs": 10}, []
         for seed in range(arguments.seeds):
-            schedule = {"train.steps": arguments.steps, "train.epochs": 10, "train.seed": seed}
-            own = varied(settings, student, schedule)
-            results[review].append(_held_out(trained_student(copy, own, student, taught), copy, own, truth))
-    print(table(results))
+            own = varied(settings, student, schedule | {"train.seed": seed})
+            results[review].append(
+                _scores(trained_student(copy, own, student, taught), copy, own, unreviewed)
+            )
+    print(table(results, ("train_f1", "val_f1", "test_f1", "test_precision", "test_recall")))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """On simulated table tennis: what mining does for hard balls, and false tracks in dead time."""
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from importlib.resources import files
 from pathlib import Path
 
@@ -11,13 +11,13 @@ import yaml
 
 from benchmarks.trials import trained_student
 from data.mining import OVERSAMPLED
-from data.scoring import score
+from data.scoring import compare, score, summarise
 from data.simulator import simulate_clip
-from data.track import Track
+from data.track import State, Track
 from data.video import write_video
 from pipelines.settings import Settings, open_workspace
 from pipelines.stages import ingest, simulate
-from pipelines.sweeping import scored, table, varied
+from pipelines.sweeping import table, varied
 from pipelines.taught import mined
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -48,9 +48,24 @@ def _student(workspace: Workspace, settings: Settings) -> Tracker:
     )
 
 
-def hard_balls(folder: Path, steps: int, seeds: int) -> None:
-    venues = {"train_matches": 16, "val_matches": 5, "test_matches": 8, "labelled_train_clips": 16}
-    simulation = venues | {"clips_per_match": 1, "frames": 400}
+def _misses(tracker: Tracker, workspace: Workspace, settings: Settings) -> dict[str, float]:
+    """Test F1, and each kind of hard ball's misses: all, and those of which some part is in sight."""
+    outcomes, counts = [], Counter[str]()
+    for clip, truth in workspace.labelled("test"):
+        outcomes.append(
+            found := compare(tracker.track(workspace.site.video(clip)), truth, settings.tolerance)
+        )
+        in_sight = truth.state[truth.known] != State.HIDDEN
+        for kind, rows in found.slices.items():
+            counts[f"{kind} balls"] += int(rows.sum())
+            counts[f"{kind} misses"] += int((rows & ~found.hit).sum())
+            counts[f"{kind} misses in sight"] += int((rows & ~found.hit & in_sight).sum())
+    return {"test_f1": summarise(outcomes)["f1"], **counts}
+
+
+def hard_balls(folder: Path, steps: int, seeds: int, venues: int) -> None:
+    sides = {"train_matches": venues, "val_matches": 16, "test_matches": 24, "labelled_train_clips": venues}
+    simulation = sides | {"clips_per_match": 1, "frames": 400}
     workspace, settings = _workspace(
         folder, steps, simulate=simulation, footage={"path": "outputs/simulated"}
     )
@@ -60,8 +75,8 @@ def hard_balls(folder: Path, steps: int, seeds: int) -> None:
     for seed in range(seeds):
         for title, changes in {"no mining": _UNMINED, "mining and oversampling": {}}.items():
             own = varied(settings, "student", changes | {"train.seed": seed})
-            results[title].append(found := scored(_student(workspace, own), workspace, own).metrics())
-    print(table(results), {key: count for key, count in found.items() if key.endswith("frames")}, sep="\n")
+            results[title].append(found := _misses(_student(workspace, own), workspace, own))
+    print(table(results, list(found)))
 
 
 def false_tracks(track: Track, truth: Track) -> int:
@@ -103,11 +118,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="for the footage and the students")
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--venues", type=int, default=64, help="to train on")
     parser.add_argument("--minutes", type=float, default=4)
     parser.add_argument("--venue", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.part == "hard":
-        hard_balls(arguments.folder, arguments.steps, arguments.seeds)
+        hard_balls(arguments.folder, arguments.steps, arguments.seeds, arguments.venues)
     else:
         uncut(arguments.folder, arguments.steps, arguments.minutes, arguments.venue)
 

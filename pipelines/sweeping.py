@@ -1,6 +1,6 @@
 """Train variants of a student side by side, each with several seeds, and compare them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from statistics import mean, stdev
@@ -102,7 +102,7 @@ def scored(tracker: Tracker, workspace: Workspace, settings: Settings) -> Result
     return result
 
 
-def table(results: dict[str, list[dict[str, float]]]) -> str:
+def table(results: dict[str, list[dict[str, float]]], columns: Sequence[str] = _COLUMNS) -> str:
     """In Markdown: the mean over seeds, and their standard deviation."""
 
     def cell(values: list[float]) -> str:
@@ -110,7 +110,7 @@ def table(results: dict[str, list[dict[str, float]]]) -> str:
             "-" if not values else f"{mean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")
         )
 
-    rows = [["variant", *_COLUMNS], ["---", *["--:"] * len(_COLUMNS)]]
+    rows = [["variant", *columns], ["---", *["--:"] * len(columns)]]
     for title, seeds in results.items():
-        rows.append([title, *(cell([seed[key] for seed in seeds if key in seed]) for key in _COLUMNS)])
+        rows.append([title, *(cell([seed[key] for seed in seeds if key in seed]) for key in columns)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
