@@ -16,7 +16,7 @@ _LAG_CHECKS = 40
 _SCENERY_CLIPS = 16
 """With no labels, teachers learn from balls drawn into this many clips."""
 _ENOUGH_REVIEWED = 500
-"""They still do while reviews alone give fewer balls than this: a handful of hard ones would teach less."""
+"""They still do until reviews alone give this many balls, about as many as the few-labels benchmark has."""
 
 
 def run(workspace: Workspace, settings: Settings) -> None:
