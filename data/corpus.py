@@ -7,6 +7,7 @@ import numpy as np
 
 from data.frame_cache import CachedShot
 from data.geometry import streak_vector
+from data.mining import lone_labels
 from data.motion import velocity
 from data.track import State, Track
 from data.window import Window
@@ -46,6 +47,8 @@ class Corpus:
         self.sampling_weight = np.concatenate([part.sampling_weight for part in shots]) * (owned & self.known)
         self.rows = np.flatnonzero(self.sampling_weight)
         self.ball_rows = self.rows[~np.isnan(self.xy[self.rows, 0])]
+        lone = np.concatenate([lone_labels(track) for track in tracks])
+        self._survey_odds = np.where(lone, self.sampling_weight, 1)
         self._open = lru_cache(_OPEN_SHOTS)(lambda number: shots[number].shot.open())
 
     def name(self, row: int) -> tuple[str, int]:
@@ -54,8 +57,12 @@ class Corpus:
         return self.shots[number].clip, int(self.shots[number].shot.first + row - self.starts[number])
 
     def draw(self, rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Up to `count` of `rows`, none twice, each as readily as its sampling weight says."""
-        return rows[np.argsort(rng.exponential(size=len(rows)) / self.sampling_weight[rows])[:count]]
+        """Up to `count` of `rows` to survey, none twice. Only a lone label is favoured, by its weight.
+
+        Other heavy frames are oversampled already, and their labels are the likeliest to be wrong.
+        """
+        rows = rng.permutation(rows)
+        return rows[np.argsort(np.arange(1, len(rows) + 1) / self._survey_odds[rows])[:count]]
 
     def window_rows(self, row: int, place: int, tempo: int = 1) -> np.ndarray:
         """The window that has `row` at `place`. At a shot's ends the outermost frame repeats."""

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from data.corpus import Corpus
 from data.sampling import Sampler
 from data.storage import Place
 from heatmaps.losses import LOSSES
@@ -68,12 +69,15 @@ def test_unknown_frames_are_never_taught(trained, tmp_path):
     assert np.isnan(batch.xy[batch.weight == 0]).all()
 
 
-def test_a_survey_prefers_heavier_frames_and_takes_none_twice(trained, tmp_path):
-    corpus = corpus_of(trained.labelled[:1], tmp_path, Student().window)
-    corpus.sampling_weight[10], rng = len(corpus.rows) - 1, np.random.default_rng(0)
-    assert np.mean([corpus.draw(corpus.rows, 1, rng) == 10 for _ in range(500)]) == pytest.approx(
-        0.5, abs=0.07
-    )
+def test_a_survey_favours_lone_labels_alone_and_takes_no_frame_twice(trained, tmp_path):
+    (clip, truth), window = trained.labelled[0], Student().window
+    (shot,) = corpus_of(
+        [(clip, truth.only(~np.isin(np.arange(len(truth)), (9, 11))))], tmp_path, window
+    ).shots
+    shot.sampling_weight[[10, 20]] = 4
+    corpus, rng = Corpus([shot], window), np.random.default_rng(0)
+    drawn = np.bincount(np.concatenate([corpus.draw(corpus.rows, 6, rng) for _ in range(2000)]))
+    assert drawn[[10, 20]] / drawn[30:].mean() == pytest.approx([4, 1], rel=0.2)
     assert sorted(corpus.draw(corpus.rows, 1000, rng)) == corpus.rows.tolist()
 
 
