@@ -16,12 +16,12 @@ _WEIGHTS = {
     "student_false_peak": 1.0,
     "student_elsewhere": 1.0,
     "student_unsure": 1.0,
+    "blurred": 1.0,
     "lost": 2.5,
     "teachers_disagree": 0.7,
     "low_confidence": 0.6,
     "trajectory_break": 0.5,
     "occluded": 0.4,
-    "blurred": 0.2,
     "still": 0.2,
 }
 _WORTH_A_GUESS = 0.2
