@@ -11,13 +11,13 @@ import yaml
 
 from benchmarks.trials import trained_student
 from data.mining import OVERSAMPLED
-from data.scoring import compare, score, summarise
+from data.scoring import Tolerance, compare, score, summarise
 from data.simulator import simulate_clip
 from data.track import State, Track
 from data.video import write_video
 from pipelines.settings import Settings, open_workspace
 from pipelines.stages import ingest, simulate
-from pipelines.sweeping import table, varied
+from pipelines.sweeping import table, tracked, varied
 from pipelines.taught import mined
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -51,16 +51,31 @@ def _student(workspace: Workspace, settings: Settings) -> Tracker:
 def _misses(tracker: Tracker, workspace: Workspace, settings: Settings) -> dict[str, float]:
     """Test F1, and each kind of hard ball's misses: all, and those of which some part is in sight."""
     outcomes, counts = [], Counter[str]()
-    for clip, truth in workspace.labelled("test"):
-        outcomes.append(
-            found := compare(tracker.track(workspace.site.video(clip)), truth, settings.tolerance)
-        )
+    for track, truth in tracked(tracker, workspace, workspace.labelled("test")):
+        outcomes.append(found := compare(track, truth, settings.tolerance))
         in_sight = truth.state[truth.known] != State.HIDDEN
+        unforeseeable = _unforeseeable(truth, settings.tolerance)[truth.known]
         for kind, rows in found.slices.items():
+            counts[f"{kind} unforeseeable"] += int((rows & unforeseeable).sum())
             counts[f"{kind} balls"] += int(rows.sum())
             counts[f"{kind} misses"] += int((rows & ~found.hit).sum())
             counts[f"{kind} misses in sight"] += int((rows & ~found.hit & in_sight).sum())
     return {"test_f1": summarise(outcomes)["f1"], **counts}
+
+
+def _unforeseeable(truth: Track, tolerance: Tolerance) -> np.ndarray:
+    """Hidden balls, but for those on a parabola through the last three exact positions in sight."""
+    foreseen, sightings = np.full_like(truth.xy, np.nan), []
+    for frame, state in enumerate(truth.state):
+        if state == State.ABSENT:
+            sightings.clear()
+        elif state != State.HIDDEN:
+            sightings.append(frame)
+        elif len(last := np.array(sightings[-3:])) == 3:
+            foreseen[frame] = np.polyfit(last - frame, truth.xy[last], 2)[-1]
+    return (truth.state == State.HIDDEN) & ~(
+        tolerance.distance(foreseen, truth.xy, truth.size) <= tolerance.pixels
+    )
 
 
 def hard_balls(folder: Path, steps: int, seeds: int, venues: int) -> None:

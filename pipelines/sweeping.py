@@ -1,6 +1,6 @@
 """Train variants of a student side by side, each with several seeds, and compare them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from statistics import mean, stdev
@@ -8,9 +8,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from data.catalogue import Clip
 from data.errors import InputError
 from data.mining import Mining
 from data.scoring import score
+from data.track import Track
 from pipelines.distilling import Enrolled, enrolled
 from pipelines.exporting import Exporter
 from pipelines.results import Result
@@ -90,15 +92,18 @@ def _exported_and_logged(pupil: Enrolled, exporter: Exporter) -> dict[str, float
     return result.metrics()
 
 
+def tracked(
+    tracker: Tracker, workspace: Workspace, labelled: Iterable[tuple[Clip, Track]]
+) -> Iterator[tuple[Track, Track]]:
+    """The student's track of each clip, beside that clip's labels."""
+    for clip, labels in labelled:
+        yield tracker.track(workspace.site.video(clip), workspace.region(clip)), labels
+
+
 def scored(tracker: Tracker, workspace: Workspace, settings: Settings) -> Result:
     result = Result(tracker.card["name"], "student", tracker.card["run_key"])
     for side in ("val", "test"):
-        labelled = workspace.labelled(side)
-        pairs = (
-            (tracker.track(workspace.site.video(clip), workspace.region(clip)), truth)
-            for clip, truth in labelled
-        )
-        result.scores[side] = score(pairs, settings.tolerance)
+        result.scores[side] = score(tracked(tracker, workspace, workspace.labelled(side)), settings.tolerance)
     return result
 
 
