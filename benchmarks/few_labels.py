@@ -53,6 +53,7 @@ def main() -> None:
         if arguments.labels == "none":
             params = yaml.safe_load((workspace / "params.yaml").read_text())
             del params["students"]["baseline"]
+            params["teachers"] = {name: params["teachers"][name] for name in ("scout", "close")}
             (workspace / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     _, peak = measured("dvc", "repro", every=3, cwd=workspace)
     print(f"\n{(workspace / 'outputs' / 'summary.txt').read_text()}")
