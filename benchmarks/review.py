@@ -26,7 +26,7 @@ from pipelines.workspace import Workspace
 from students.tracker import Tracker
 
 Frames = list[tuple[str, int]]
-_REVIEWS = ("0-random", "200-random", "400-random", "200-ours")
+_REVIEWS = ("200-random", "400-random", "200-ours")
 
 
 def _give_labels(workspace: Workspace, side: str, labels: dict[Clip, Track]) -> None:
