@@ -77,14 +77,13 @@ class Experiment:
         if (done := copy.root / "done").exists():
             return copy
         shutil.copytree(workspace.outputs, copy.outputs, dirs_exist_ok=True)
-        if frames:
-            answers = {
-                clip: truth.only(np.isin(np.arange(clip.frames), own))
-                for clip, truth in self.truth.items()
-                if (own := [frame for name, frame in frames if name == clip.id])
-            }
-            _give_labels(copy, "train", dict(workspace.labelled("train")) | answers)
-            fuse.run(copy, self.settings)
+        answers = {
+            clip: truth.only(np.isin(np.arange(clip.frames), own))
+            for clip, truth in self.truth.items()
+            if (own := [frame for name, frame in frames if name == clip.id])
+        }
+        _give_labels(copy, "train", dict(workspace.labelled("train")) | answers)
+        fuse.run(copy, self.settings)
         # Given after the rounds, these serve only to choose the student's threshold.
         _give_labels(copy, "val", {clip: truth for clip, truth in self.truth.items() if clip.split == "val"})
         done.touch()
