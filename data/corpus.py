@@ -7,7 +7,6 @@ import numpy as np
 
 from data.frame_cache import CachedShot
 from data.geometry import streak_vector
-from data.mining import lone_labels
 from data.motion import velocity
 from data.track import State, Track
 from data.window import Window
@@ -47,7 +46,7 @@ class Corpus:
         self.sampling_weight = np.concatenate([part.sampling_weight for part in shots]) * (owned & self.known)
         self.rows = np.flatnonzero(self.sampling_weight)
         self.ball_rows = self.rows[~np.isnan(self.xy[self.rows, 0])]
-        lone = np.concatenate([lone_labels(track) for track in tracks])
+        lone = np.concatenate([track.is_lone_label for track in tracks])
         self._survey_odds = np.where(lone, self.sampling_weight, 1)
         self._open = lru_cache(_OPEN_SHOTS)(lambda number: shots[number].shot.open())
 

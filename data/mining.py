@@ -49,11 +49,6 @@ class Mining:
 OVERSAMPLED = ("occluded", "blurred", "still", "disputed", "trajectory_break")
 
 
-def lone_labels(labels: Track) -> np.ndarray:
-    """Frames that a person labelled without either neighbour, as in a review."""
-    return labels.is_truth & (np.convolve(labels.is_truth, np.ones(3))[1:-1] == 1)
-
-
 def _cases(labels: Track, agreement: np.ndarray) -> dict[str, np.ndarray]:
     cases = hard_cases(labels)
     cases["disputed"] = labels.has_ball & ~labels.is_truth & (agreement < _DISPUTED)
@@ -101,7 +96,7 @@ def mine(
     weight = 1 + (weight - 1) * trust
     weight[labels.is_truth] *= settings.human
     reason[labels.is_truth] += "+human"
-    lone = lone_labels(labels)
+    lone = labels.is_lone_label
     weight[lone] *= settings.lone_label
     reason[lone] += "+lone_label"
     for why, rows in _left_out(labels, agreement, settings).items():

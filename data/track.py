@@ -100,6 +100,11 @@ class Track:
         """Rows that no model made."""
         return (self.origin == HUMAN) | (self.origin == SIMULATED)
 
+    @property
+    def is_lone_label(self) -> np.ndarray:
+        """Frames that a person labelled without either neighbour, as in a review."""
+        return self.is_truth & (np.convolve(self.is_truth, np.ones(3))[1:-1] == 1)
+
     def overlaid(self, other: "Track", rows: np.ndarray) -> Self:
         """A copy in which `other` replaces the masked rows."""
         merged = self[:]
