@@ -20,7 +20,8 @@ from data.track import Track
 from pipelines.code import source_hashes
 from pipelines.settings import Settings, open_workspace
 from pipelines.stages import fuse
-from pipelines.sweeping import table, tracked, varied
+from pipelines.student_tracks import track_clip, tracked
+from pipelines.sweeping import table, varied
 from pipelines.taught import mined
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -49,11 +50,11 @@ class Experiment:
         teachers = workspace.in_kept_round()
         return {
             clip.id: Evidence(
-                fused, [teachers.candidates(name, clip) for name in self.settings.teachers], own
+                fused,
+                [teachers.candidates(name, clip) for name in self.settings.teachers],
+                track_clip(tracker, workspace, clip),
             )
-            for clip, (own, fused) in zip(
-                self._unlabelled, tracked(tracker, workspace, self._unlabelled.items()), strict=True
-            )
+            for clip, fused in self._unlabelled.items()
         }
 
     @cached_property
@@ -126,7 +127,7 @@ def main() -> None:
     }
     unreviewed, results = dict(truth), defaultdict(list)
     for clip, given in (entry for copy in copies.values() for entry in copy.labelled("train")):
-        unreviewed[clip] = unreviewed[clip].only(unreviewed[clip].known & ~given.known)
+        unreviewed[clip] = unreviewed[clip].only(~given.known)
     for (review, seed), copy in copies.items():
         results[review].append(experiment.scores(experiment.trained(copy, seed), unreviewed))
     print(table(results, ("train_f1", "val_f1", "test_f1", "test_precision", "test_recall")))

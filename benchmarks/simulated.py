@@ -17,7 +17,8 @@ from data.track import State, Track
 from data.video import write_video
 from pipelines.settings import Settings, open_workspace
 from pipelines.stages import ingest, simulate
-from pipelines.sweeping import table, tracked, varied
+from pipelines.student_tracks import tracked
+from pipelines.sweeping import table, varied
 from pipelines.taught import mined
 from pipelines.workspace import Workspace
 from students.tracker import Tracker

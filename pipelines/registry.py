@@ -15,6 +15,7 @@ from pipelines import served_student
 from pipelines.code import source_hashes
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
+from pipelines.student_tracks import tracked
 from pipelines.tracking import EXPERIMENT, Run, open_run
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -86,11 +87,7 @@ def _rescore(champion: "ModelVersion", run: Run, workspace: Workspace, settings:
     with tempfile.TemporaryDirectory() as scratch:
         address = f"{champion.source}/data/student.onnx"
         tracker = Tracker(download_artifacts(address, dst_path=scratch, tracking_uri=run.client.tracking_uri))
-    pairs = (
-        (tracker.track(workspace.site.video(clip), workspace.region(clip)), truth)
-        for clip, truth in workspace.labelled("val")
-    )
-    return score(pairs, settings.tolerance)["f1"]
+    return score(tracked(tracker, workspace, workspace.labelled("val")), settings.tolerance)["f1"]
 
 
 def _crown(run: Run, best: Result, version: "ModelVersion", workspace: Workspace, settings: Settings) -> str:

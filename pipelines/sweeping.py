@@ -1,6 +1,6 @@
 """Train variants of a student side by side, each with several seeds, and compare them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from statistics import mean, stdev
@@ -8,15 +8,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from data.catalogue import Clip
 from data.errors import InputError
 from data.mining import Mining
 from data.scoring import score
-from data.track import Track
 from pipelines.distilling import Enrolled, enrolled
 from pipelines.exporting import Exporter
 from pipelines.results import Result
 from pipelines.settings import Settings, checked
+from pipelines.student_tracks import tracked
 from pipelines.taught import mined
 from pipelines.training.material import TaughtClip
 from pipelines.training.side_by_side import train_side_by_side
@@ -90,14 +89,6 @@ def _exported_and_logged(pupil: Enrolled, exporter: Exporter) -> dict[str, float
     pupil.run.log_metrics(result.headlines())
     pupil.run.log_file(file)
     return result.metrics()
-
-
-def tracked(
-    tracker: Tracker, workspace: Workspace, labelled: Iterable[tuple[Clip, Track]]
-) -> Iterator[tuple[Track, Track]]:
-    """The student's track of each clip, beside that clip's labels."""
-    for clip, labels in labelled:
-        yield tracker.track(workspace.site.video(clip), workspace.region(clip)), labels
 
 
 def scored(tracker: Tracker, workspace: Workspace, settings: Settings) -> Result:

@@ -19,6 +19,7 @@ from pipelines.about import About
 from pipelines.publishing import publish
 from pipelines.results import Result, Results
 from pipelines.settings import Settings
+from pipelines.student_tracks import track_clip
 from pipelines.workers import prepare_worker
 from pipelines.workspace import Workspace
 from students.tracker import Tracker
@@ -94,7 +95,7 @@ def _models(workspace: Workspace, settings: Settings) -> Iterator[tuple[Result, 
     )
 
     def from_video(tracker: Tracker, clip: Clip, _: np.ndarray) -> Track:
-        return tracker.track(workspace.site.video(clip), workspace.region(clip))
+        return track_clip(tracker, workspace, clip)
 
     for name, own in settings.students.items():
         tracker = Tracker(workspace.student(name))
